@@ -1,0 +1,37 @@
+"""Shared independent components of BIDS recordings, by contrastive multi-view ICA."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from neuromvica.bids import load_bids
+    from neuromvica.estimators import MultiViewICA, Options, load_model
+    from neuromvica.views import Views
+    from neuromvica.workflow import analyze
+
+__all__ = ["MultiViewICA", "Options", "Views", "analyze", "load_bids", "load_model"]
+
+# Names are imported on first use, because torch and pybids take seconds to load.
+_HOMES = {
+    "MultiViewICA": "estimators",
+    "Options": "estimators",
+    "Views": "views",
+    "analyze": "workflow",
+    "load_bids": "bids",
+    "load_model": "estimators",
+}
+_SUBMODULES = ("errors", "metrics", "simulate")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"neuromvica.{_HOMES[name]}"), name)
+    if name in _SUBMODULES:
+        return import_module(f"neuromvica.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("neuromvica")
+    raise AttributeError(f"module 'neuromvica' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES, "__version__"])

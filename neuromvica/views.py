@@ -1,0 +1,171 @@
+"""Recordings on one clock: the only thing that passes from loaders to models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neuromvica.errors import InputError
+
+AFFINE_TOLERANCE_MM = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What a view's columns are, as plain data that a saved model can hold.
+
+    Attributes
+    ----------
+    name
+        The coordinate system, such as a template or an atlas. Columns can be matched between
+        two layouts only if they have the same name and grid.
+    ids
+        (features,) unique identifiers: parcel names, or voxels' positions in the grid as
+        ``np.ravel_multi_index(ijk, shape, order="F")``, the order in which NIfTI stores them.
+    shape, affine
+        The voxel grid and its (4, 4) map to millimetres; None where there is no grid.
+    """
+
+    name: str
+    ids: np.ndarray
+    shape: tuple[int, ...] | None = None
+    affine: np.ndarray | None = None
+
+    def matches(self, other: "Layout") -> bool:
+        """Whether an identifier means the same feature in both layouts."""
+        if (self.name, self.shape) != (other.name, other.shape):
+            return False
+        if self.affine is None or other.affine is None:
+            return self.affine is other.affine
+        return np.allclose(self.affine, other.affine, rtol=0, atol=AFFINE_TOLERANCE_MM)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Layout)
+            and self.matches(other)
+            and np.array_equal(self.ids, other.ids)
+        )
+
+    @property
+    def positions(self) -> np.ndarray | None:
+        """(features, 3) coordinates in millimetres, where there is a grid."""
+        if self.shape is None or self.affine is None:
+            return None
+        ijk = np.column_stack(np.unravel_index(self.ids, self.shape, order="F"))
+        return ijk @ self.affine[:3, :3].T + self.affine[:3, 3]
+
+
+class Space(Protocol):
+    """A file format's way back from columns to an image. `neuromvica.spaces` has one per format."""
+
+    @property
+    def layout(self) -> Layout:
+        """What the columns are."""
+
+    @property
+    def entities(self) -> Mapping[str, str]:
+        """The BIDS entities that name this space in outputs, such as ``space`` and ``seg``."""
+
+    @property
+    def feature_names(self) -> Sequence[str] | None:
+        """Column names, where a table of weights makes sense."""
+
+    @property
+    def has_image(self) -> bool:
+        """Whether `to_image` works; it does not for parcels without an atlas."""
+
+    def to_image(self, maps: np.ndarray) -> Any:
+        """Turn (features,) or (maps, features) values into a float32 nibabel image."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Views(Sequence[np.ndarray]):
+    """A sequence of (time, features) float32 arrays whose rows are the same moments.
+
+    A row of NaN is a missing sample and a column of NaN is an absent feature. An integer or a
+    label gives one array; a slice, or a list of either, gives a smaller `Views`.
+
+    Attributes
+    ----------
+    arrays, labels, spaces
+        One array, one unique label (``"sub-01"``) and one feature space per view.
+    runs
+        (time,) the name of each sample's segment, such as ``"run-1"``.
+    times
+        (time,) each sample's time in its segment, in seconds.
+    tr
+        Seconds between samples.
+    entities
+        The BIDS entities that all views have in common apart from their space, such as ``task``.
+    cleaning
+        The cleaning settings, as JSON values. A model fitted on these views stores them.
+    provenance
+        Source files, exclusions, coverage and notices, as JSON values.
+    """
+
+    arrays: Sequence[np.ndarray]
+    labels: Sequence[str]
+    spaces: Sequence[Space]
+    runs: np.ndarray
+    times: np.ndarray
+    tr: float
+    entities: Mapping[str, str] = field(default_factory=dict)
+    cleaning: Mapping[str, Any] = field(default_factory=dict)
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @overload
+    def __getitem__(self, key: int | str) -> np.ndarray: ...
+    @overload
+    def __getitem__(self, key: slice | list[int] | list[str]) -> "Views": ...
+    def __getitem__(self, key: Any) -> "np.ndarray | Views":
+        if isinstance(key, int | np.integer | str):
+            return self.arrays[self._position(key)]
+        chosen = range(len(self))[key] if isinstance(key, slice) else [*map(self._position, key)]
+        return replace(
+            self,
+            arrays=[self.arrays[i] for i in chosen],
+            labels=[self.labels[i] for i in chosen],
+            spaces=[self.spaces[i] for i in chosen],
+        )
+
+    def __repr__(self) -> str:
+        widths = sorted({len(space.layout.ids) for space in self.spaces})
+        return (
+            f"Views({len(self)} views, {len(self.runs)} samples in {len(set(self.runs))} "
+            f"segment(s), {' or '.join(map(str, widths))} features, TR {self.tr:g} s)"
+        )
+
+    def to_image(self, maps: ArrayLike, view: int | str = 0) -> Any:
+        """Turn maps into an image in one view's space.
+
+        Parameters
+        ----------
+        maps
+            (features,) or (components, features) values.
+        view
+            The view's position or label.
+
+        Returns
+        -------
+        A float32 nibabel image with one volume per component. Absent features are zero.
+        """
+        space = self.spaces[self._position(view)]
+        values, width = np.asarray(maps, dtype=np.float32), len(space.layout.ids)
+        if values.ndim not in (1, 2) or values.shape[-1] != width:
+            raise InputError(
+                f"maps has shape {values.shape}, but the view has {width} features. "
+                f"Pass one view's maps, of shape (components, {width})."
+            )
+        return space.to_image(values)
+
+    def _position(self, key: int | np.integer | str) -> int:
+        if not isinstance(key, str):
+            return range(len(self))[key]
+        if key not in self.labels:
+            raise InputError(f"No view is labelled {key!r}. Choose from {', '.join(self.labels)}.")
+        return self.labels.index(key)
