@@ -1,0 +1,42 @@
+"""How messages name options, and the record of what the user is told."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from neuromvica.errors import DataWarning
+
+PARTICIPANTS = "participant_label= (--participant-label)"
+FILTERS = "bids_filters= (--bids-filter-file)"
+CONFOUNDS = "confounds= (--confounds)"
+MASK = "mask= (--mask)"
+ATLAS = "atlas= (--atlas)"
+TR = "tr= (--tr)"
+
+
+def filter_example(wanted: Mapping[str, object]) -> str:
+    """Spell out a filter as both Python and the command take it."""
+    content = {"bold": wanted}
+    return f"bids_filters={content} (--bids-filter-file with a file of {json.dumps(content)})"
+
+
+@dataclass
+class Log:
+    """The notices and exclusions of one load, as JSON values."""
+
+    notices: list[str] = field(default_factory=list)
+    exclusions: list[dict[str, str]] = field(default_factory=list)
+
+    def note(self, message: str) -> None:
+        """Record something that is expected of such data."""
+        self.notices.append(message)
+
+    def warn(self, message: str) -> None:
+        """Record something that bears on the result, and issue it as a `DataWarning`."""
+        self.note(message)
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+    def exclude(self, subject: str, reason: str) -> None:
+        """Record that a subject is left out."""
+        self.exclusions.append({"subject": subject, "reason": reason})

@@ -1,0 +1,79 @@
+"""Each run's plan: which volumes count, when they were acquired and what to regress."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from neuromvica.bids.cleaning import clean, nuisance_basis
+from neuromvica.bids.confounds import Confounds, read_confounds
+from neuromvica.bids.messages import CONFOUNDS, FILTERS, PARTICIPANTS
+from neuromvica.bids.outliers import read_outliers
+from neuromvica.bids.recording import Recording
+from neuromvica.errors import InputError
+
+MIN_DEGREES_OF_FREEDOM = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A recording with everything needed to clean it.
+
+    Attributes
+    ----------
+    recording
+        The opened series.
+    positions
+        (stored,) the position of each stored volume among those acquired.
+    kept
+        (acquired,) False for volumes that are non-steady, censored or lost.
+    basis
+        (acquired, rank) what to regress.
+    sources
+        Every file that the cleaned run comes from.
+    """
+
+    recording: Recording
+    positions: np.ndarray
+    kept: np.ndarray
+    basis: np.ndarray
+    sources: list[Path]
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def load(self, out: np.ndarray) -> np.ndarray:
+        """Fill (acquired, features) `out` with cleaned data, and return which columns count."""
+        self.recording.read(out, np.where(self.kept[self.positions], self.positions, -1))
+        usable = clean(out, self.basis, self.kept)
+        if self.recording.covered is not None:
+            usable &= self.recording.covered
+        if not usable.any():
+            raise InputError(
+                f"Every feature of {self.recording.file.path} is constant or has non-finite "
+                f"values. Replace the file, or leave the subject out with {PARTICIPANTS}."
+            )
+        return usable
+
+
+def plan_run(
+    recording: Recording, wanted: Confounds, confounds: Path | None, outliers: Path | None
+) -> Run:
+    """Read a recording's confounds and outliers tables, and check that enough volumes remain."""
+    n_stored = len(recording.present)
+    positions, kept = np.arange(n_stored), np.ones(n_stored, dtype=bool)
+    if outliers:
+        positions, kept = read_outliers(outliers, n_stored)
+    kept[positions] &= recording.present
+    regressors = np.empty((len(kept), 0))
+    if confounds:
+        regressors, steady = read_confounds(confounds, wanted, len(kept))
+        kept &= steady
+    if kept.sum() < (needed := regressors.shape[1] + 1 + MIN_DEGREES_OF_FREEDOM):
+        raise InputError(
+            f"{recording.file.path} has {kept.sum()} usable volume(s), and cleaning with "
+            f"{regressors.shape[1]} confounds needs {needed}. Leave the run out with {FILTERS}, "
+            f"or regress fewer columns with {CONFOUNDS}."
+        )
+    sources = [recording.file.path, *filter(None, (confounds, outliers)), *recording.sources]
+    return Run(recording, positions, kept, nuisance_basis(regressors, kept), sources)

@@ -1,0 +1,54 @@
+"""Opening input files, with errors that name the file and the remedy."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from neuromvica.errors import InputError
+
+MAX_TEXT_BYTES = 2**29
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join items for a message, cutting a long list short."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def content_size(path: Path) -> int:
+    """Return a file's size in bytes, refusing one that is absent, unfetched or empty."""
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{path} is a link to content that is absent. Fetch it: `datalad get`.")
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    if not (size := path.stat().st_size):
+        raise InputError(f"{path} is empty (0 bytes). Copy or download it again.")
+    return size
+
+
+def read_text(path: Path) -> str:
+    """Return a UTF-8 file's text, with plain line feeds."""
+    if (size := content_size(path)) > MAX_TEXT_BYTES:
+        raise InputError(
+            f"{path} holds {size / 2**20:.0f} MiB, and the limit for a text file is "
+            f"{MAX_TEXT_BYTES // 2**20} MiB. Check that it is the right file."
+        )
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error}). Check its permissions.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Return the object that a JSON file holds."""
+    try:
+        content = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}). Correct it.") from error
+    if not isinstance(content, dict):
+        raise InputError(f'{path} holds no JSON object. Write it as {{"key": value, ...}}.')
+    return content
