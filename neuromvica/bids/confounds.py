@@ -26,6 +26,7 @@ DEFAULT_COLUMNS = {
     "csf": "CSF",
     "white_matter": "WhiteMatter",
 }
+ALL_COSINES = "cosine"  # their number varies by run, so a list cannot name them
 COSINE = re.compile(r"cosine_?\d+", re.IGNORECASE)
 NON_STEADY = re.compile(r"non_?steady_?state_?outlier_?\d+", re.IGNORECASE)
 DENOISED = re.compile(r"denoised|aroma|resid|clean|regressed", re.IGNORECASE)
@@ -92,7 +93,8 @@ def read_confounds(path: Path, wanted: Confounds, n_volumes: int) -> tuple[np.nd
             f"{path} has {len(table)} rows, but its series has {n_volumes} volumes. Use the table "
             "that was made with the series; if volumes were cut, cut the same rows."
         )
-    steady = ~(table.numbers([*filter(NON_STEADY.fullmatch, table.names)]) > 0).any(axis=1)
+    flags = table.numbers([*filter(NON_STEADY.fullmatch, table.names)])
+    steady = np.nansum(flags, axis=1) == 0
     names = _columns(table, wanted)
     values = table.numbers(names).copy()
     if n_volumes > 1:
@@ -111,7 +113,9 @@ def _columns(table: Table, wanted: Confounds) -> list[str]:
         return []
     names = list(wanted)
     if wanted == "default":
-        names = [old if table.find(old) else new for new, old in DEFAULT_COLUMNS.items()]
+        names = [table.find(new) or table.find(old) or new for new, old in DEFAULT_COLUMNS.items()]
+    if wanted == "default" or ALL_COSINES in names:
+        names = [name for name in names if name != ALL_COSINES and not COSINE.fullmatch(name)]
         names += filter(COSINE.fullmatch, table.names)
     if absent := [name for name in names if not table.find(name)]:
         raise InputError(

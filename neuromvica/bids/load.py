@@ -15,9 +15,11 @@ from neuromvica.bids.confounds import (
     parse_confounds,
 )
 from neuromvica.bids.dataset import Dataset
+from neuromvica.bids.events import check_events
 from neuromvica.bids.filters import make_filters
 from neuromvica.bids.messages import ATLAS, MASK, TR, Log
 from neuromvica.bids.names import BidsFile
+from neuromvica.bids.offsets import check_offsets
 from neuromvica.bids.outliers import find_outliers
 from neuromvica.bids.parcels import open_parcels
 from neuromvica.bids.recording import Recording
@@ -66,7 +68,8 @@ def load_bids(
         of a JSON file of them. None means absent, ``"*"`` any value, and a list alternatives.
     confounds
         ``"default"`` (six motion parameters, CSF, white matter and the cosines), ``"none"``, or
-        a list of columns of the confounds tables. Each run is z-scored afterwards.
+        a list of columns of the confounds tables, in which ``"cosine"`` stands for all the
+        cosines. Each run is z-scored afterwards.
     mask
         A NIfTI mask of the voxels to load. By default, the union of the subjects' brain masks.
     atlas
@@ -102,10 +105,12 @@ def load_bids(
     joined = join_by_label(files)
     recordings = _open(dataset, files, mask, atlas, workers, log)
     tr, start = common_timing(dataset, recordings, tr, log)
+    check_events(dataset, joined, tr, log)
     runs, applied = _plan(dataset, recordings, wanted, log)
     segments = lay_out(joined, runs, log)
     spaces = {recording.file.subject: recording.space for recording in recordings}
     arrays, coverage = assemble(segments, spaces, workers, log)
+    check_offsets(arrays, [space.layout for space in spaces.values()], segments, tr, log)
     lengths = [segment.rows.stop - segment.rows.start for segment in segments]
     return Views(
         arrays=list(arrays.values()),

@@ -128,5 +128,7 @@ def _account_for_subjects(
     for subject in left_out:
         kind = "series that fits the selection" if subject in scanned else "files"
         log.exclude(subject, f"no {kind} for task {task}")
+    if unscanned := [subject for subject in left_out if subject not in scanned]:
+        log.note(f"Left out {listing(unscanned)}: no files for task {task}.")
     if unfit := [subject for subject in left_out if subject in scanned]:
         log.warn(f"Left out {listing(unfit)}: no series of task {task} fits the selection.")

@@ -97,7 +97,7 @@ def _start(metadata: Metadata) -> float:
 def _disagreement(what: str, recordings: Sequence[Recording], values: np.ndarray) -> InputError:
     low, high = (
         f"{values[at]:.8g} s in {recordings[at].file.path.name}"
-        for at in (values.argmin(), values.argmax())
+        for at in (int(values.argmin()), int(values.argmax()))
     )
     return InputError(
         f"The {what} differs between runs, from {low} to {high}, so their volumes are not the "

@@ -11,6 +11,7 @@ import numpy as np
 from neuromvica.views import AFFINE_TOLERANCE_MM
 
 ALIGNED, MNI = 2, 4  # NIfTI's codes for what an affine maps to
+SNAP_VOXELS = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +84,9 @@ class Grid:
     def _locate(self, target: "Grid", ids: np.ndarray) -> np.ndarray:
         """(ids, 3) positions of the target's voxels, in this grid's voxel coordinates."""
         ijk = np.column_stack(np.unravel_index(ids, target.shape, order="F"))
-        # Rounding off the headers' float32 error makes a mere flip or crop an exact copy.
-        return nib.affines.apply_affine(np.linalg.solve(self.affine, target.affine), ijk).round(4)
+        points = nib.affines.apply_affine(np.linalg.solve(self.affine, target.affine), ijk)
+        # Dropping the headers' float32 error makes a mere flip or crop an exact copy.
+        return np.where(np.abs(points - points.round()) < SNAP_VOXELS, points.round(), points)
 
     def _lookup(self, ijk: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ids of (..., 3) whole coordinates, and whether each is on the grid and in `mask`."""

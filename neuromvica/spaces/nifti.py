@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import nibabel as nib
 import numpy as np
@@ -20,7 +20,9 @@ MAX_VOXELS = 2**27
 MAX_VOLUMES = 100_000
 MAX_GZIP_RATIO = 1032  # the most that DEFLATE can compress
 SECONDS_PER_UNIT = {16: 1e-3, 24: 1e-6}  # by the time bits of xyzt_units
-READ_ERRORS = (OSError, EOFError, zlib.error, isal_zlib.error)
+# isal's type stub declares its error class as an instance.
+READ_ERRORS = (OSError, EOFError, zlib.error, cast(type[Exception], isal_zlib.error))
+HEADER_ERRORS = (*READ_ERRORS, ImageFileError, HeaderDataError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,9 @@ def open_nifti(path: Path) -> Nifti:
     size = content_size(path)
     try:
         image: Any = nib.load(path)
-    except (*READ_ERRORS, ImageFileError, HeaderDataError, ValueError) as error:
+    except HEADER_ERRORS as error:
         raise _damaged(path, error) from error
-    if not (isinstance(image, nib.Nifti1Image) and path.name.lower().endswith((".nii", ".gz"))):
+    if not (isinstance(image, nib.Nifti1Image) and path.suffix.lower() in (".nii", ".gz")):
         raise InputError(f"{path} is not a NIfTI volume. Give a .nii or .nii.gz volume.")
     data: Any = image.dataobj
     header = image.header
@@ -103,6 +105,8 @@ def _check_content(nifti: Nifti, file_size: int) -> None:
         )
     if nifti.dtype.kind not in "iuf":
         raise InputError(f"{nifti.path} holds {nifti.dtype} values. Give an image of real numbers.")
+    if nifti.offset < nib.Nifti1Header.single_vox_offset:
+        raise _damaged(nifti.path, f"its header puts the voxels at byte {nifti.offset}")
     claimed = nifti.offset + nifti.n_volumes * nifti.grid.size * nifti.dtype.itemsize
     if claimed > file_size * (MAX_GZIP_RATIO if _is_gzip(nifti.path) else 1):
         raise _damaged(nifti.path, f"its header claims {claimed:,} bytes, and it has {file_size:,}")

@@ -82,9 +82,9 @@ class ParcelSpace:
             (volumes,) the row of `out` for each row of the run, or -1 to skip it.
         """
         column_of = {name: column for column, name in enumerate(self.feature_names)}
-        kept = rows >= 0
+        columns, kept = np.array([column_of[name] for name in series.names]), rows >= 0
         out[rows[kept]] = np.nan
-        out[np.ix_(rows[kept], [column_of[name] for name in series.names])] = series.values[kept]
+        out[np.ix_(rows[kept], columns)] = series.values[kept]
 
 
 def read_parcel_series(path: Path) -> ParcelSeries:

@@ -77,7 +77,7 @@ class Table:
         for line, row in self.rows.items():
             cells = np.array(_cells(row), dtype=object)[positions]
             unread = pd.isna(pd.to_numeric(cells, errors="coerce")) & ~np.isin(cells, MISSING)
-            for at in np.flatnonzero(unread):
+            for at in np.flatnonzero(unread).tolist():
                 return f"line {line} has {cells[at]!r} in column {names[at]!r}, not a number"
         return None
 

@@ -1,0 +1,111 @@
+"""A check of the clock from events files: did all subjects get the same thing at the same time?"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+import numpy as np
+
+from neuromvica.bids.dataset import Dataset
+from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log
+from neuromvica.bids.names import BidsFile
+from neuromvica.errors import InputError
+from neuromvica.spaces.files import listing
+from neuromvica.spaces.tables import read_table
+
+# The subject times these, so they differ even where the stimulus does not.
+RESPONSE = re.compile(r"respon|button|press(?!i)|rating|blink|saccade", re.IGNORECASE)
+CLEAR_SHARE = 1 / 3
+
+
+class Event(NamedTuple):
+    """One row of an events table, with "" for a missing label."""
+
+    onset: float
+    stim_file: str
+    trial_type: str
+
+
+Events = tuple[Event, ...]
+
+
+def check_events(
+    dataset: Dataset, joined: Mapping[str, Mapping[str, BidsFile]], tr: float, log: Log
+) -> None:
+    """Stop if the events of runs that are to be joined clearly differ, and warn if they may."""
+    read = cache(read_events)
+    for files in joined.values():
+        found = (dataset.inherited(file, "events", ".tsv") for file in files.values())
+        tables = {paths[-1]: read(paths[-1]) for paths in found if paths}
+        counts = Counter(filter(None, tables.values()))
+        if len(counts) < 2:
+            continue
+        reference = max(tables, key=lambda path: counts[tables[path]])
+        usual, doubtful = tables[reference], []
+        for path, events in tables.items():
+            if cause := _clear_difference(events, usual, tr):
+                raise InputError(
+                    f"{path} and {reference.name} {cause}, so their runs cannot be joined volume "
+                    f"for volume. Select runs that agree with {PARTICIPANTS} or {FILTERS}, or cut "
+                    "the runs and their events to one timing."
+                )
+            if _unmatched(events, usual, "trial_type", tr / 2):
+                doubtful.append(path.name)
+        if doubtful:
+            log.warn(
+                f"Some onsets or trial types in {listing(doubtful, 3)} differ from those in "
+                f"{reference.name}. Check that all subjects had the same stimulus."
+            )
+
+
+def read_events(path: Path) -> Events:
+    """Return the timed events of a table, apart from the subject's responses, in order."""
+    table = read_table(path, timed=False)
+    stimuli, types = (
+        table.strings(name) if table.find(name) else [""] * len(table)
+        for name in ("stim_file", "trial_type")
+    )
+    rows = zip(table.numbers(["onset"])[:, 0].tolist(), stimuli, types, strict=True)
+    events = (
+        Event(onset, PureWindowsPath(stimulus).as_posix() if stimulus else "", kind)
+        for onset, stimulus, kind in rows
+        if np.isfinite(onset) and (stimulus or not RESPONSE.search(kind))
+    )
+    return tuple(sorted(events))
+
+
+def _clear_difference(events: Events, usual: Events, tr: float) -> str | None:
+    shown = [tuple(event for event in table if event.stim_file) for table in (events, usual)]
+    if odd := _unmatched(shown[0], shown[1], "stim_file", tr):
+        return (
+            f"differ in stim_file or its onset: only one has {odd[0].stim_file} "
+            f"at {odd[0].onset:g} s"
+        )
+    odd = _unmatched(events, usual, None, tr)
+    if not all(shown) and len(odd) >= CLEAR_SHARE * (len(events) + len(usual)):
+        return f"differ in onsets: only one has an event at {odd[0].onset:g} s"
+    return None
+
+
+def _unmatched(first: Events, second: Events, label: str | None, seconds: float) -> list[Event]:
+    """The events with no partner of the same label less than `seconds` away in the other table."""
+    if not (first and second):
+        return []
+    odd = [*_lone(first, second, label, seconds), *_lone(second, first, label, seconds)]
+    # A table that merely stops early, as for an aborted run, agrees as far as it goes.
+    end = min(first[-1].onset, second[-1].onset) + seconds
+    return sorted(odd) if any(event.onset < end for event in odd) else []
+
+
+def _lone(events: Events, others: Events, label: str | None, seconds: float) -> list[Event]:
+    onsets = np.array([other.onset for other in others])
+    lone = []
+    for event in events:
+        start = np.searchsorted(onsets, event.onset - seconds, "right")
+        near = others[start : np.searchsorted(onsets, event.onset + seconds)]
+        if not any(not label or getattr(other, label) == getattr(event, label) for other in near):
+            lone.append(event)
+    return lone
