@@ -79,14 +79,16 @@ def read_events(path: Path) -> Events:
 
 def _clear_difference(events: Events, usual: Events, tr: float) -> str | None:
     shown = [tuple(event for event in table if event.stim_file) for table in (events, usual)]
-    if odd := _unmatched(shown[0], shown[1], "stim_file", tr):
-        return (
-            f"differ in stim_file or its onset: only one has {odd[0].stim_file} "
-            f"at {odd[0].onset:g} s"
-        )
-    odd = _unmatched(events, usual, None, tr)
-    if not all(shown) and len(odd) >= CLEAR_SHARE * (len(events) + len(usual)):
-        return f"differ in onsets: only one has an event at {odd[0].onset:g} s"
+    first, second = shown if all(shown) else (events, usual)
+    odd = _unmatched(first, second, "stim_file" if all(shown) else None, tr)
+    # A table that merely stops early, as for an aborted run, agrees as far as it goes.
+    if not odd or odd[0].onset >= min(first[-1].onset, second[-1].onset) + tr:
+        return None
+    when = f"at {odd[0].onset:g} s"
+    if all(shown):
+        return f"differ in stim_file or its onset: only one has {odd[0].stim_file} {when}"
+    if len(odd) >= CLEAR_SHARE * (len(events) + len(usual)):
+        return f"differ in onsets: only one has an event {when}"
     return None
 
 
@@ -94,10 +96,7 @@ def _unmatched(first: Events, second: Events, label: str | None, seconds: float)
     """The events with no partner of the same label less than `seconds` away in the other table."""
     if not (first and second):
         return []
-    odd = [*_lone(first, second, label, seconds), *_lone(second, first, label, seconds)]
-    # A table that merely stops early, as for an aborted run, agrees as far as it goes.
-    end = min(first[-1].onset, second[-1].onset) + seconds
-    return sorted(odd) if any(event.onset < end for event in odd) else []
+    return sorted([*_lone(first, second, label, seconds), *_lone(second, first, label, seconds)])
 
 
 def _lone(events: Events, others: Events, label: str | None, seconds: float) -> list[Event]:

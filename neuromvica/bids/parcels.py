@@ -35,7 +35,7 @@ def open_parcels(
         Recording(
             file,
             space,
-            present=~np.isnan(run.values).all(axis=1),
+            present=run.present,
             read=partial(space.read, run),
             sources=[image, table] if image and table else [],
         )
@@ -50,6 +50,11 @@ def _all_names(files: list[BidsFile], runs: list[ParcelSeries], log: Log) -> lis
             raise InputError(
                 f"{file.path} names its columns {listing(run.names, 3)}, but {files[0].path.name} "
                 f"has {listing(runs[0].names, 3)}. Head all tables with the same parcel names."
+            )
+        if patchy := run.patchy:
+            log.warn(
+                f"{file.path} has missing or infinite cells in {listing(patchy)}. These parcels "
+                "are left out for the subject; to drop a volume instead, make its whole row n/a."
             )
     if partial_names := {*names} - {*names}.intersection(*(run.names for run in runs)):
         log.warn(

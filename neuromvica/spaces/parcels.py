@@ -27,6 +27,17 @@ class ParcelSeries:
     names: list[str]
     values: np.ndarray
 
+    @property
+    def present(self) -> np.ndarray:
+        """(time,) False for rows that are wholly missing."""
+        return np.count_nonzero(~np.isnan(self.values), axis=1) > 0
+
+    @property
+    def patchy(self) -> list[str]:
+        """The parcels that have values in some of the present rows, but not in all."""
+        finite = np.isfinite(self.values[self.present])
+        return np.compress(finite.any(axis=0) & ~finite.all(axis=0), self.names).tolist()
+
 
 @dataclass(frozen=True, eq=False)
 class ParcelSpace:

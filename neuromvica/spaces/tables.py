@@ -116,10 +116,10 @@ def _header(path: Path, line: int, row: str) -> list[str]:
     if "\0" in row:
         raise InputError(f"{path} is not UTF-8 text (it holds null bytes). Save it as UTF-8.")
     names = _cells(row)
-    if len(names) == 1 and any(mark in row.strip() for mark in ",;| "):
+    if not any(names[1:]) and (len(names) > 1 or any(mark in names[0] for mark in ",;| ")):
         raise InputError(
-            f"{path}: line {line} ({row[:40]!r}) has no tabs. The first line must name the "
-            "columns, with no title above it, and the separator must be a tab."
+            f"{path}: line {line} ({row[:40]!r}) has no tabs between names. The first line must "
+            "name the columns, with no title above it, and the separator must be a tab."
         )
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(

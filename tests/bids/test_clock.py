@@ -137,19 +137,26 @@ def test_events_that_clearly_differ_are_an_error(parcellated, usual, change, mes
     "other",
     [
         {"onset": [40.2, 0.1, 19.9], "trial_type": ["face", "face", "house"]},
-        {"onset": [0, 20], "trial_type": ["face", "house"]},
         {
             "onset": [0, 20, 40, 5, 31, None],
             "trial_type": ["face", "house", "face", *["response"] * 2, "x"],
         },
     ],
 )
-def test_jitter_responses_and_an_early_end_are_no_difference(parcellated, other):
+def test_jitter_and_responses_are_no_difference(parcellated, other):
     assert list(load_bids(with_events(parcellated, BLOCKS, other))) == parcellated.expected
 
 
-def test_another_order_of_conditions_is_reported(parcellated):
-    root = with_events(parcellated, BLOCKS, BLOCKS | {"trial_type": ["house", "face", "house"]})
+@pytest.mark.parametrize(
+    "other",
+    [
+        BLOCKS | {"trial_type": ["house", "face", "house"]},
+        BLOCKS | {"onset": [1.5, 21.5, 41.5]},
+        {"onset": [0], "trial_type": ["face"]},
+    ],
+)
+def test_another_order_a_small_delay_or_an_early_end_is_reported(parcellated, other):
+    root = with_events(parcellated, BLOCKS, other)
     with pytest.warns(DataWarning, match="trial types in sub-02"):
         load_bids(root)
 

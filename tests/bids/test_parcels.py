@@ -34,6 +34,14 @@ def test_uncovered_parcels_are_absent_and_lost_rows_missing(parcellated):
     assert views.provenance["coverage"] == {"sub-01": 1, "sub-02": 0.5}
 
 
+def test_a_stray_missing_cell_does_not_drop_a_parcel_silently(parcellated):
+    values = parcellated.rng.standard_normal((30, 4))
+    values[9, 1] = np.nan
+    parcellated.series("sub-02_task-film", values)
+    with pytest.warns(DataWarning, match=r"sub-02.* infinite cells in auditory\."):
+        assert np.isnan(load_bids(parcellated.root)[1]).sum(axis=0).tolist() == [0, 30, 0, 0]
+
+
 def test_a_lacking_column_is_absent_but_other_names_are_an_error(parcellated):
     values = parcellated.series("sub-02_task-film", names=parcellated.parcels[1:])
     with pytest.warns(DataWarning, match="Only some tables have a column for visual"):

@@ -9,27 +9,40 @@ import pytest
 
 from neuromvica.bids import load_bids
 from neuromvica.bids.confounds import read_confounds
+from neuromvica.bids.offsets import FALSE_ALARM_RATE, clear_offsets, coarsen, neighbourhoods
 from neuromvica.errors import InputError
 
 DATA = Path(os.environ.get("NEUROMVICA_DATA", ""))
 pytestmark = pytest.mark.skipif(not os.environ.get("NEUROMVICA_DATA"), reason="no NEUROMVICA_DATA")
 
 
+def caught(views, shift):
+    """How many subjects, each shifted in turn, show a clear offset of over two volumes."""
+    groups = neighbourhoods(views.spaces[0].layout)
+    signals = np.array([coarsen(array, groups) for array in views])
+    total, rate = signals.sum(axis=0), FALSE_ALARM_RATE / len(views)
+    pairs = ([np.roll(own, shift, axis=0)[4:-4], (total - own)[4:-4]] for own in signals)
+    return sum(abs(clear_offsets(pair, rate)[0]) > 2 for pair in pairs)
+
+
 @pytest.mark.parametrize(
-    ("folder", "task", "shape", "tr"),
+    ("folder", "task", "shape", "tr", "hits"),
     [
-        ("song", "sitcomep1", (26, 1486, 200), 1),
-        ("song", "documentary", (27, 1281, 200), 1),
-        ("song", "rest1", (27, 600, 200), 1),
-        ("partly-cloudy", None, (30, 380, 268), 0.8),
-        ("sherlock-pmc", None, (17, 946, 481), 1.5),
+        ("song", "sitcomep1", (26, 1486, 200), 1, [46, 52]),
+        ("song", "documentary", (27, 1281, 200), 1, [48, 54]),
+        ("song", "rest1", (27, 600, 200), 1, [0, 0]),
+        ("partly-cloudy", None, (30, 380, 268), 0.8, [46, 59]),
+        ("sherlock-pmc", None, (17, 946, 481), 1.5, [32, 34]),
     ],
 )
-def test_recordings_load_without_a_false_alarm(folder, task, shape, tr):
+def test_recordings_load_and_only_planted_offsets_are_found(folder, task, shape, tr, hits):
     views = load_bids(DATA / folder, task=task, confounds="none")
     assert (np.shape(views.arrays), views.tr) == (shape, tr)
     image = views.to_image(np.arange(1, shape[2] + 1))
     assert len(np.unique(image.dataobj)) == shape[2] + 1
+    assert [caught(views, size) + caught(views, -size) for size in (3, 4)] == pytest.approx(
+        hits, rel=0.03
+    )
 
 
 def test_a_subject_who_starts_four_volumes_in_is_caught(tmp_path):

@@ -48,6 +48,7 @@ def test_ways_of_saving_give_the_same_numbers(save, text):
         (TEXT.replace("\n1.5", "\n\t\n1.5"), "line 2 is empty"),
         (TEXT.replace("\t", ";"), "has no tabs"),
         ("My study\n" + TEXT, "no title above"),
+        ("Results\t\n\t\n" + TEXT, "no title above"),
         (TEXT + "4\n", "line 4 has 1 tab-separated"),
         (TEXT + "4\t5\t6\n", "line 4 has 3 tab-separated"),
         (TEXT.replace("3e2", "3,2"), "line 3 has '3,2' in column 'right'"),
@@ -67,6 +68,10 @@ def test_a_series_that_cannot_be_trusted_is_explained(save, content, message):
 def test_labels_stay_strings_and_empty_rows_are_skipped_outside_time(save):
     table = read_table(save("name\n001\n\nNone\nn/a\n"), timed=False)
     assert table.strings("name") == ["001", "None", ""]
+
+
+def test_json_with_a_byte_order_mark_is_read(save):
+    assert files.read_json(save('\ufeff{"RepetitionTime": 2}\r\n')) == {"RepetitionTime": 2}
 
 
 def test_an_oversized_file_is_refused_unread(save):
