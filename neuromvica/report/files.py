@@ -1,14 +1,13 @@
-"""Write and read single files. The same contents always give the same bytes."""
+"""Write single files. The same contents always give the same bytes."""
 
 import json
+from collections.abc import Collection, Mapping, Set
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from isal import igzip
-
-from neuromvica.errors import InputError
 
 BIDS_VERSION = "1.11.1"
 
@@ -46,22 +45,15 @@ def as_json(content: Any) -> Any:
     return json.loads(json.dumps(content, default=_plain), parse_constant=lambda _: None)
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """Read a JSON object, or raise an `InputError` that names the file."""
-    try:
-        content = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Repair or remove it.") from error
-    if not isinstance(content, dict):
-        raise InputError(f"{path} does not hold a JSON object. Repair or remove it.")
-    return content
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Path):
         return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Collection):
+        return sorted(value, key=str) if isinstance(value, Set) else list(value)
     raise TypeError(f"A {type(value).__name__} cannot be written as JSON.")
 
 

@@ -17,6 +17,7 @@ from neuromvica.simulate import parcels
 from neuromvica.simulate.anatomy import SPACE, to_image
 from neuromvica.simulate.brain import Brain, simulate_brain
 from neuromvica.simulate.truth import RECORD, Truth, write_truth
+from neuromvica.spaces.files import read_json
 
 TASK = "movie"
 ATLAS = "Simulated"
@@ -39,7 +40,7 @@ def simulate_dataset(output_dir: str | Path, *, verbose: bool = True, **settings
     -------
     The sources and maps, which `load_truth` can also read from the dataset.
     """
-    root = Path(output_dir)
+    root = Path(output_dir).expanduser()
     check_writable(root)
     earlier = _earlier_files(root)
     brain = simulate_brain(**settings)
@@ -59,7 +60,7 @@ def simulate_dataset(output_dir: str | Path, *, verbose: bool = True, **settings
 
 def _earlier_files(root: Path) -> list[str]:
     if (root / RECORD).is_file():
-        return files.read_json(root / RECORD).get("Files", [])
+        return read_json(root / RECORD).get("Files", [])
     if any(not path.name.startswith(STAGE_PREFIX) for path in root.glob("*")):
         raise InputError(
             f"{root} is not empty and is not an earlier simulation. Choose a new or empty folder."

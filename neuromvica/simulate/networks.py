@@ -52,6 +52,7 @@ def subject_maps(
             squared = ((anatomy.positions - centre) ** 2).sum(axis=1)
             # The maximum, since a sum would double the peak where midline nodes meet.
             np.maximum(values, gain * np.exp(-squared / (2 * radius**2)), out=values)
+    maps[maps < 0.005] = 0  # Far below the noise; exact zeros keep the saved truth small.
     return maps * np.minimum(anatomy.grey / 0.7, 1)
 
 

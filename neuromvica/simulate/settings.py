@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from neuromvica.errors import InputError
 
+_BRAIN_MM3 = 2.2e6
+_MOST_VALUES = 4e8
 _LIMITS = {
     "subjects": (Integral, 2, 500),
     "volumes": (Integral, 40, 5000),
@@ -60,6 +62,13 @@ class Settings:
         for name, limits in _LIMITS.items():
             if name != "parcels" or self.parcels is not None:
                 _check(name, getattr(self, name), *limits)
+        images = max(self.volumes, self.subjects * self.sources)
+        if (size := images * _BRAIN_MM3 / self.voxel_size**3) > _MOST_VALUES:
+            raise InputError(
+                f"One run, or the true maps, would hold {size / 1e6:.0f} million values, and the "
+                f"limit is {_MOST_VALUES / 1e6:.0f} million. Use larger voxels, shorter runs or "
+                "fewer subjects."
+            )
 
 
 def _check(name: str, value: Any, kind: type, low: float, high: float) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from neuromvica.errors import InputError
-from neuromvica.report.files import read_json, write_image, write_table
+from neuromvica.report.files import write_image, write_table
 from neuromvica.simulate.anatomy import SPACE, to_image
+from neuromvica.spaces.files import read_json
 from neuromvica.views import Layout
 
 # BIDS readers skip sourcedata/, so no analysis can see the answers.
@@ -78,7 +79,8 @@ def load_truth(dataset: str | Path) -> Truth:
     dataset
         The dataset's root folder.
     """
-    root, folder = Path(dataset), Path(dataset) / FOLDER
+    root = Path(dataset).expanduser()
+    folder = root / FOLDER
     if not (root / RECORD).is_file():
         raise InputError(f"{root} has no {RECORD}. Pass a folder written by neuromvica simulate.")
     record = read_json(root / RECORD)

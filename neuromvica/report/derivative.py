@@ -1,0 +1,100 @@
+"""Write a fitted model's results as a BIDS derivative."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from neuromvica.progress import track
+from neuromvica.report import contents
+from neuromvica.report.files import write_json
+from neuromvica.report.folder import check_folder, describe
+from neuromvica.report.names import Kind, Names
+from neuromvica.report.record import make_record, replaceable_files
+from neuromvica.report.staging import list_files, staged
+from neuromvica.views import Views
+
+if TYPE_CHECKING:
+    from neuromvica.estimators import MultiViewICA
+
+
+@dataclass(frozen=True, eq=False)
+class Derivative:
+    """The place of one analysis in an output folder.
+
+    Attributes
+    ----------
+    root
+        The output folder.
+    views
+        The data, whose entities name the files.
+    settings
+        What was asked for, as JSON values. ``bids_dir`` and ``output_label`` are read here.
+    overwrite
+        Whether to replace a result that other settings made.
+    """
+
+    root: Path
+    views: Views
+    settings: Mapping[str, Any]
+    overwrite: bool = False
+
+    def names(self, view: int | None = None) -> Names:
+        """The names of one view's files, or by default the group's."""
+        if view is None:
+            first, *others = (space.entities for space in self.views.spaces)
+            own = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
+        else:
+            subject = self.views.labels[view].removeprefix("sub-")
+            own = {**self.views.spaces[view].entities, "sub": subject}
+        return Names({**self.views.entities, **own}, self.settings.get("output_label"))
+
+    def check(self) -> list[str]:
+        """Raise an `InputError` if the result cannot go here; else list the files it replaces."""
+        check_folder(self.root, self._dataset)
+        planned = [names.path(kind) for names in self._all_names() for kind in Kind]
+        record = self.names().path(Kind.RECORD)
+        return replaceable_files(self.root, record, planned, self.settings, self.overwrite)
+
+    def write(
+        self,
+        model: "MultiViewICA",
+        warnings: Sequence[str] = (),
+        *,
+        workers: int = 1,
+        verbose: bool = False,
+    ) -> list[Path]:
+        """Write all of the result or none of it, and return the paths of its files."""
+        with staged(self.root, self.check()) as stage:
+            self._write_components(stage, model, workers, verbose)
+            model.save(stage / self.names().path(Kind.MODEL))
+            record = self.names().path(Kind.RECORD)
+            written = sorted([*list_files(stage), record])
+            details = make_record(model, self.views, self.settings, warnings)
+            write_json(stage / record, {**details, "Files": written})
+            describe(stage, self.root, self._dataset)
+        return [self.root / name for name in written]
+
+    @property
+    def _dataset(self) -> Path:
+        return Path(self.views.provenance.get("dataset", self.settings["bids_dir"]))
+
+    def _all_names(self) -> list[Names]:
+        return [self.names(view) for view in (None, *range(len(self.views)))]
+
+    def _write_components(
+        self, stage: Path, model: "MultiViewICA", workers: int, verbose: bool
+    ) -> None:
+        group = contents.group_components(model, self.views)
+        found = [group, *contents.subject_components(model, self.views)]
+        pool = ThreadPoolExecutor(workers)  # Compression releases the GIL.
+        try:
+            jobs = [
+                pool.submit(contents.write_components, stage, names, components, self.views)
+                for names, components in zip(self._all_names(), found, strict=True)
+            ]
+            for job in track(jobs, "Writing results", show=verbose):
+                job.result()
+        finally:
+            pool.shutdown(cancel_futures=True)

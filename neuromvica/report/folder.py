@@ -1,0 +1,59 @@
+"""The output folder as a BIDS dataset: where it may be, and the files that describe it."""
+
+from pathlib import Path
+from typing import Any
+
+import neuromvica
+from neuromvica.errors import InputError
+from neuromvica.report import files
+from neuromvica.report.names import BIDSIGNORE, DESCRIPTION, IGNORED
+from neuromvica.report.staging import check_writable
+from neuromvica.spaces.files import read_json
+
+GENERATOR = "neuromvica"
+
+
+def check_folder(root: Path, dataset: Path) -> None:
+    """Raise an `InputError` unless results from `dataset` may be written to `root`."""
+    place, source = root.resolve(), dataset.resolve()
+    if place.is_relative_to(source) and source / "derivatives" not in place.parents:
+        raise InputError(
+            f"The output folder {root} is part of the input dataset. "
+            f"Choose one outside it, or {dataset / 'derivatives' / GENERATOR}."
+        )
+    check_writable(root)
+    _own_description(root)
+
+
+def describe(stage: Path, root: Path, dataset: Path) -> None:
+    """Stage the description and ignore list if they must change, keeping what others added."""
+    earlier = _own_description(root)
+    sources, source = earlier.get("SourceDatasets", []), {"URL": dataset.resolve().as_uri()}
+    description = {
+        "Name": "Shared independent components",
+        "BIDSVersion": files.BIDS_VERSION,
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": GENERATOR, "Version": neuromvica.__version__}],
+        **earlier,
+        "SourceDatasets": sources if source in sources else [*sources, source],
+    }
+    if description != earlier:
+        files.write_json(stage / DESCRIPTION, description)
+    ignore = root / BIDSIGNORE
+    lines = ignore.read_text("utf-8", "replace").splitlines() if ignore.exists() else []
+    if missing := [line for line in IGNORED if line not in lines]:
+        files.write_text(stage / BIDSIGNORE, "\n".join([*lines, *missing, ""]))
+
+
+def _own_description(root: Path) -> dict[str, Any]:
+    path = root / DESCRIPTION
+    if not (path.exists() or path.is_symlink()):
+        return {}
+    description = read_json(path)
+    match description:
+        case {"GeneratedBy": [{"Name": name}, *_]} if name == GENERATOR:
+            return description
+    raise InputError(
+        f"{path} describes a dataset that is not a set of {GENERATOR} results. "
+        "Choose a new output folder."
+    )

@@ -1,0 +1,76 @@
+"""The name of every output file. No other module spells one."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from neuromvica.errors import InputError
+
+ALGORITHM = "mvica"
+GROUP = "group"
+DESCRIPTION = "dataset_description.json"
+BIDSIGNORE = ".bidsignore"
+
+_ORDER = ("sub", "ses", "task", "space", "cohort", "atlas", "seg", "res", "den", "desc")
+_IMAGE_ONLY = ("space", "cohort", "res", "den")
+
+
+class Kind(Enum):
+    """The kinds of file in a result, by the end of their names."""
+
+    MAPS = "components.nii.gz"
+    COVERAGE = "coverage.nii.gz"
+    WEIGHTS = "components.tsv"
+    TIMESERIES = "timeseries.tsv"
+    MODEL = "model.safetensors"
+    RECORD = "decomposition.json"
+
+    @property
+    def is_image(self) -> bool:
+        """Whether the name carries the space."""
+        return self.value.endswith(".nii.gz")
+
+
+RECORD_PATTERN = f"{GROUP}/*_{Kind.RECORD.value}"
+# Released BIDS has none of these suffixes. Its validator misreads a folder with a trailing slash.
+IGNORED = [GROUP, *dict.fromkeys(f"*_{kind.value.split('.')[0]}.*" for kind in Kind)]
+
+
+@dataclass(frozen=True)
+class Names:
+    """The names of the group's files, or of one subject's.
+
+    Attributes
+    ----------
+    entities
+        BIDS entities, with ``sub`` for a subject.
+    output_label
+        What follows ``desc-mvica``.
+    """
+
+    entities: Mapping[str, str]
+    output_label: str | None = None
+
+    def path(self, kind: Kind) -> str:
+        """The file's path, relative to the output folder."""
+        entities = {**self.entities, "desc": ALGORITHM + (self.output_label or "")}
+        pairs = {
+            key: f"{key}-{entities[key]}"
+            for key in _ORDER
+            if key in entities and (kind.is_image or key not in _IMAGE_ONLY)
+        }
+        subject = [*(pairs[key] for key in ("sub", "ses") if key in pairs), "func"]
+        folders = subject if "sub" in pairs else [GROUP]
+        return "/".join([*folders, "_".join([*pairs.values(), kind.value])])
+
+
+def component_names(count: int) -> list[str]:
+    """Column names, in the order of the images' volumes."""
+    return [f"{ALGORITHM}_{index:02d}" for index in range(count)]
+
+
+def check_output_label(label: str | None) -> None:
+    """Raise an `InputError` unless `label` can be part of a BIDS name."""
+    if label is not None and not (isinstance(label, str) and re.fullmatch("[A-Za-z0-9]+", label)):
+        raise InputError(f"--output-label is {label!r}. Use only letters and digits, as in K20.")
