@@ -62,7 +62,7 @@ def test_networks_lie_where_their_names_say(brain):
     assert abs(positions[maps["auditory"].argmax(), 0]) > 45
     for values in maps.values():
         assert 0.35 < values[positions[:, 0] < 0].sum() / values.sum() < 0.65
-        assert values @ brain.anatomy.grey > 1.5 * values @ brain.anatomy.white
+        assert values[brain.anatomy.white > 0.9].max() < 0.15 * values.max()
 
 
 def test_subjects_resemble_each_other_without_being_equal(brain):
