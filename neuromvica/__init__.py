@@ -5,16 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from neuromvica.bids import load_bids
-    from neuromvica.estimators import MultiViewICA, Options, load_model
+    from neuromvica.estimators import ComonICA, MultiViewICA, Options, TemporalICA, load_model
     from neuromvica.views import Views
     from neuromvica.workflow import analyze
 
-__all__ = ["MultiViewICA", "Options", "Views", "analyze", "load_bids", "load_model"]
+__all__ = [
+    "ComonICA",
+    "MultiViewICA",
+    "Options",
+    "TemporalICA",
+    "Views",
+    "analyze",
+    "load_bids",
+    "load_model",
+]
 
 # Names are imported on first use, because torch and pybids take seconds to load.
 _HOMES = {
+    "ComonICA": "estimators",
     "MultiViewICA": "estimators",
     "Options": "estimators",
+    "TemporalICA": "estimators",
     "Views": "views",
     "analyze": "workflow",
     "load_bids": "bids",

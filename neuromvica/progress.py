@@ -1,6 +1,7 @@
 """Progress bars, drawn on standard error when it is a terminal or a notebook."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich import progress
@@ -17,3 +18,20 @@ def track(
     if not (show and (console.is_terminal or console.is_jupyter)):
         return items
     return progress.track(items, description, total, console=console, transient=True)
+
+
+@contextmanager
+def stages(show: bool) -> Iterator[Callable[[str | None, float], None]]:
+    """One bar for work in stages. Call it with a new description, or None, and a fraction."""
+    console = Console(stderr=True)
+    if not (show and (console.is_terminal or console.is_jupyter)):
+        yield lambda description, fraction: None
+        return
+    columns = (progress.TextColumn("{task.description}"), progress.BarColumn())
+    with progress.Progress(
+        *columns, progress.TimeElapsedColumn(), console=console, transient=True
+    ) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda text, fraction: bar.update(
+            task, description=text, completed=min(fraction, 0.99)
+        )

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from neuromvica.simulate.arrays import Mixture, simulate_series, simulate_views
     from neuromvica.simulate.brain import Brain, Scan, simulate_brain
     from neuromvica.simulate.dataset import simulate_dataset
     from neuromvica.simulate.settings import Settings
@@ -11,23 +12,29 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Brain",
+    "Mixture",
     "Scan",
     "Settings",
     "Truth",
     "load_truth",
     "simulate_brain",
     "simulate_dataset",
+    "simulate_series",
+    "simulate_views",
 ]
 
 # The command builds its help from `Settings`, and must not wait for numpy and nibabel to do so.
 _HOMES = {
     "Brain": "brain",
+    "Mixture": "arrays",
     "Scan": "brain",
     "Settings": "settings",
     "Truth": "truth",
     "load_truth": "truth",
     "simulate_brain": "brain",
     "simulate_dataset": "dataset",
+    "simulate_series": "arrays",
+    "simulate_views": "arrays",
 }
 
 

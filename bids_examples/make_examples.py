@@ -1,0 +1,24 @@
+"""Write the example datasets beside this script, or into the folder given as its argument."""
+
+import sys
+from pathlib import Path
+
+from neuromvica.simulate import simulate_dataset
+
+EXAMPLES = {
+    "volumes": {"subjects": 4, "runs": 2, "volumes": 80, "sources": 3, "voxel_size": 14},
+    "parcels": {"subjects": 6, "volumes": 200, "sources": 4, "voxel_size": 8, "parcels": 60},
+    "nonlinear": {
+        "subjects": 4,
+        "volumes": 600,
+        "sources": 3,
+        "voxel_size": 8,
+        "parcels": 40,
+        "mixing": "nonlinear",
+    },
+}
+
+if __name__ == "__main__":
+    root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
+    for name, settings in EXAMPLES.items():
+        simulate_dataset(root / name, **settings)

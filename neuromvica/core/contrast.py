@@ -1,0 +1,201 @@
+"""Stage C: train nonlinear encoders, and judge them on held-out time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from neuromvica.core.conditional import Conditional
+from neuromvica.core.critic import Critic, logistic_loss
+from neuromvica.core.encoder import Encoder
+from neuromvica.core.flow import Flow, descend
+from neuromvica.core.information import information, pointwise_information, z_score
+from neuromvica.core.moments import leave_one_out_isc, spread_out
+from neuromvica.core.pairing import Encoders, Pairing
+from neuromvica.core.settings import Progress, Settings
+from neuromvica.core.splits import Clock, Split
+
+Z_BETTER = 3.0
+MIN_GAIN = 0.02  # of the information, and in nats per component: less is not worth a nonlinear map
+_STALLED = 0.01
+_SAMPLE = 4000  # samples for the linear unmixing between rounds
+_SCORED = 4  # pairs of views that one contrastive step scores
+_RIGID_ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Encoders, with their (time,) and (k,) held-out information in nats."""
+
+    encoders: Encoders
+    by_sample: Tensor
+    by_component: Tensor
+
+    @property
+    def nats(self) -> float:
+        """The information of all components."""
+        return float(self.by_component.sum())
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The linear start, the best nonlinear encoders, and each round's (loss, steps, nats)."""
+
+    linear: Candidate
+    nonlinear: Candidate
+    z: float
+    rounds: list[tuple[str, int, float]] = field(default_factory=list)
+    converged: bool = True
+
+    @property
+    def nonlinear_wins(self) -> bool:
+        """Whether the gain is both more than noise and large enough to matter."""
+        gain = self.nonlinear.nats - self.linear.nats
+        return self.z > Z_BETTER and gain > MIN_GAIN * max(self.linear.nats, 1.0)
+
+
+class Trainer:
+    """Trains a pairing's encoders on one side of a split, and scores them on the other."""
+
+    def __init__(self, pairing: Pairing, clock: Clock, split: Split, settings: Settings) -> None:
+        self.pairing, self.clock, self.settings = pairing, clock, settings
+        self.train, self.test = split.train.nonzero()[:, 0], split.test.nonzero()[:, 0]
+        self.sample = spread_out(self.train, _SAMPLE)
+        self.batch = min(len(self.train), 256 if len(pairing.present) <= 4 else 128)
+        self.random = torch.Generator().manual_seed(settings.seed)
+
+    def judge(self, encoders: Encoders) -> Candidate:
+        """Score encoders on the held-out samples."""
+        outputs = self.pairing.outputs(encoders, self.test)
+        if not outputs.isfinite().all():
+            lost = outputs.new_full((), -torch.inf)
+            return Candidate(encoders, lost.expand(len(self.test)), lost.expand(self.pairing.k))
+        own, partner, present = self.pairing.pair(outputs, self.test)
+        nats = pointwise_information(own, partner, present)
+        return Candidate(encoders, nats.sum((0, 2)), information(nats, present, self.clock.memory))
+
+    def run(self, linear: Encoders, progress: Progress) -> Verdict:
+        """Raise the likelihood in ever longer rounds while that pays, then contrast."""
+        start, rounds, limit = self.judge(linear), [], self.settings.max_steps
+        best = latest = Candidate(self._deepen(linear), start.by_sample, start.by_component)
+        steps, spent, misses = min(max(8 * len(self.train) // self.batch, 30), 200), 0, 0
+        first_steps = steps = min(steps, limit)
+        while misses < 1 + self._verdict(start, best).nonlinear_wins and spent < limit:
+            progress(f"Training nonlinear encoders, round {len(rounds) + 1}", 0)
+            flexible = len(rounds) >= _RIGID_ROUNDS or not self._correlated(latest.encoders)
+            latest = self._realign(
+                self._raise_likelihood(latest.encoders, steps, flexible, progress)
+            )
+            rounds.append(("likelihood", steps, latest.nats))
+            gain = latest.nats - best.nats
+            if gain > _STALLED * abs(best.nats):
+                misses = 0
+            else:  # One more try after a setback, but none after a plateau.
+                misses += 1 if gain < -_STALLED * abs(best.nats) and spent < 1000 else 2
+            best = latest if gain > 0 else best
+            latest = latest if latest.by_component.isfinite().all() else best
+            spent += steps
+            steps = min(2 * steps, max(400, 80 * self.pairing.k), limit - spent)
+        progress("Contrastive training", 0)
+        latest = self.judge(self._contrast(best.encoders, first_steps, progress))
+        rounds.append(("contrastive", first_steps, latest.nats))
+        best = latest if latest.nats > best.nats else best
+        z = self._verdict(start, best).z
+        return Verdict(start, best, z, rounds, converged=misses > 0)
+
+    def _verdict(self, linear: Candidate, nonlinear: Candidate) -> Verdict:
+        gains = nonlinear.by_sample - linear.by_sample
+        return Verdict(linear, nonlinear, z_score(gains, self.clock.memory))
+
+    def _deepen(self, linear: Encoders) -> list[Encoder]:
+        """Append straight blocks on random axes, fewer where samples are scarce."""
+        n_independent = len(self.train) // (1 + self.clock.memory)
+        blocks = self.settings.n_blocks or min(max(n_independent // (20 * self.pairing.k), 2), 8)
+        deeper = []
+        for encoder in linear:
+            noise = torch.randn(blocks, *encoder.matrices.shape[1:], generator=self.random)
+            deeper.append(
+                encoder.then(Encoder.identity(torch.linalg.qr(noise)[0].to(encoder.matrices)))
+            )
+        return deeper
+
+    def _correlated(self, encoders: Encoders) -> bool:
+        signs = self.pairing.outputs(encoders, self.sample).tanh()
+        return float(leave_one_out_isc(signs, self.pairing.present[:, self.sample]).mean()) > 0.1
+
+    def _pairs(self, encoders: Encoders, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.pairing.pair(self.pairing.outputs(encoders, samples), samples)
+
+    def _draw(self) -> Tensor:
+        return self.train[torch.randint(len(self.train), (self.batch,), generator=self.random)]
+
+    def _descend(
+        self,
+        encoders: Encoders,
+        loss: Callable[[list[Flow]], Tensor],
+        head: tuple[list[Tensor], float],
+        rate: float,
+        steps: int,
+        progress: Progress,
+    ) -> list[Encoder]:
+        flows, done = [Flow(encoder) for encoder in encoders], iter(range(steps))
+
+        def step() -> Tensor:
+            progress(None, next(done) / steps)
+            return loss(flows)
+
+        descend(step, [head, *((flow.parameters, rate) for flow in flows)], steps)
+        return [flow.current()[0] for flow in flows]
+
+    def _raise_likelihood(
+        self, encoders: Encoders, steps: int, flexible: bool, progress: Progress
+    ) -> list[Encoder]:
+        conditional = Conditional(*self._pairs(encoders, self.sample), flexible)
+
+        def loss(flows: list[Flow]) -> Tensor:
+            samples, (encoder, log_determinant) = self._draw(), flows[0].current()
+            outputs, slopes = encoder.encode_with_slopes(self.pairing.inputs[0][:, samples])
+            for flow, stack in zip(flows[1:], self.pairing.inputs[1:], strict=True):
+                predicted = flow.current()[0].encode(stack[:, samples])
+                outputs = torch.cat([outputs, predicted[..., : self.pairing.k]])
+            own, partner, present = self.pairing.pair(outputs, samples)
+            cost = conditional.cost(own, partner, slopes).sum(-1) - log_determinant[:, None]
+            return (cost * present[..., 0]).mean()
+
+        rate = self.settings.learning_rate
+        return self._descend(encoders, loss, (conditional.parameters, rate), rate, steps, progress)
+
+    def _realign(self, encoders: Encoders) -> Candidate:
+        """Gradients find the subspace but are slow to turn within it; linear ICA is not."""
+        trained = self.judge(encoders)
+        if not trained.by_component.isfinite().all():
+            return trained
+        turned = self.judge(self.pairing.unmix(encoders, self.sample, self.clock.memory, False)[0])
+        return turned if turned.nats > 0.9 * trained.nats else trained
+
+    def _contrast(self, encoders: Encoders, steps: int, progress: Progress) -> list[Encoder]:
+        """Train the score alone, then the encoders with it."""
+        own, partner, present = self._pairs(encoders, self.sample)
+        critic, n_pairs = Critic(own, partner, present), len(own)
+
+        def losses(pairs: tuple[Tensor, Tensor, Tensor], samples: Tensor, chosen: Tensor) -> Tensor:
+            scores = critic.scores(pairs[0], pairs[1], chosen)
+            return logistic_loss(scores, pairs[2][chosen], self.clock.neighbours(samples))
+
+        def choose() -> Tensor:
+            return torch.randperm(n_pairs, generator=self.random)[:_SCORED].to(self.train.device)
+
+        def frozen() -> Tensor:
+            rows = torch.randint(len(self.sample), (self.batch,), generator=self.random)
+            pairs = own[:, rows], partner[:, rows], present[:, rows]
+            return losses(pairs, self.sample[rows], choose()).mean()
+
+        def free(flows: list[Flow]) -> Tensor:
+            samples = self._draw()
+            pairs = self._pairs([flow.current()[0] for flow in flows], samples)
+            return losses(pairs, samples, choose()).mean()
+
+        descend(frozen, [(critic.parameters, 0.01)], steps // 2)
+        rate = self.settings.learning_rate / 20
+        return self._descend(encoders, free, (critic.parameters, 0.003), rate, steps, progress)

@@ -1,0 +1,81 @@
+"""What each component shares, and whether the data can identify it."""
+
+import torch
+from torch import Tensor
+
+from neuromvica.core.fusion import Fusion, pair_correlations
+from neuromvica.core.information import gaussian_scores, information, pointwise_information
+from neuromvica.core.moments import average, covariance, paired, standardise
+
+# Above this correlation two views are one recording. Trained encoders match copies less exactly.
+_COPY = {True: 1 - 1e-6, False: 0.998}
+
+
+def negentropy(values: Tensor, present: Tensor) -> Tensor:
+    """(views, k) nats of departure from a Gaussian, by Hyvärinen's two bounded functions."""
+    u = standardise(values, present)
+    bell = (u * u / -2).clamp_min(-30).exp()
+    odd, even = average(u * bell, present), average(bell, present) - 0.5**0.5
+    return (36 / (8 * 3**0.5 - 9) * odd.square() + 24 / (16 * 3**0.5 - 27) * even.square())[:, 0]
+
+
+def dependence(outputs: Tensor, present: Tensor) -> Tensor:
+    """(k,) the largest rank correlation of a component's value or size with another's."""
+    k = outputs.shape[-1]
+    scores = gaussian_scores(outputs, present)
+    both = torch.cat([scores, gaussian_scores(scores.abs(), present)], -1)
+    table = covariance(both, present).abs().view(-1, 2, k, 2, k).amax((1, 3))
+    return (table * (1 - torch.eye(k).to(table))).amax(-1).mean(0)
+
+
+def copies(correlations: Tensor, linear: bool) -> list[tuple[int, int]]:
+    """The pairs of views that agree exactly in every component, given `pair_correlations`."""
+    same = (correlations > _COPY[linear]).all(0).triu(1)
+    return [(first, second) for first, second in same.nonzero().tolist()]
+
+
+def identified(outputs: Tensor, present: Tensor, memory: int) -> Tensor:
+    """(k,) whether the data tell each component from a rotation of it with any other.
+
+    A pair is told apart if either one's mean or residuals over views are not Gaussian, or if their
+    noise levels differ in some view. Each test allows for the fit's search over k dimensions.
+    """
+    n_views, _, k = outputs.shape
+    present = paired(present)
+    outputs, counts = standardise(outputs, present), present.sum(0, keepdim=True)
+    mean, seen = outputs.sum(0, keepdim=True) / counts.clamp_min(1), counts.clamp_max(1)
+    n = float(seen.sum()) / (1 + memory)
+    residuals = standardise(outputs - mean, present).flatten(0, 1)[None]
+    n_residuals = float((counts - seen).sum()) / (1 + memory)
+    shape = torch.maximum(
+        n * negentropy(mean, seen), n_residuals * negentropy(residuals, present.flatten(0, 1)[None])
+    )[0]
+    non_gaussian = (2 * shape).sqrt() > 2.5 + 1.5 * k**0.5
+
+    others = standardise(outputs.sum(0) - outputs, present)
+    fisher = average(outputs * others, present)[:, 0].clamp(-1 + 1e-7, 1 - 1e-7).atanh()
+    gaps = (fisher[:, :, None] - fisher[:, None]).square().sum(0) * n / 2
+    unlike = gaps.sqrt() > n_views**0.5 + 2 + 3 * k**0.5
+    apart = (
+        unlike
+        | non_gaussian
+        | non_gaussian[:, None]
+        | torch.eye(k, dtype=torch.bool, device=gaps.device)
+    )
+    return apart.all(1)
+
+
+def residual_conditions(
+    outputs: Tensor, present: Tensor, fusion: Fusion, memory: int
+) -> dict[str, Tensor]:
+    """(k,) checks that the residuals from the mean are noise, as additive noise requires."""
+    present = paired(present)
+    scaled = outputs * present / fusion.loadings
+    mean = (scaled.sum(0) / present.sum(0).clamp_min(1)).expand_as(scaled)
+    residuals = (scaled - mean) * present
+    nats = information(pointwise_information(residuals, mean, present), present, memory)
+    return {
+        "residual_mean": average(residuals, present).abs().mean((0, 1)),
+        "residual_correlation": pair_correlations(residuals, present).nanmean((1, 2)),
+        "residual_dependence": nats.clamp_min(0),
+    }

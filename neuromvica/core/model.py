@@ -1,0 +1,87 @@
+"""A fitted model, from reduced views to components and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from neuromvica.core.encoder import Encoder
+from neuromvica.core.fusion import Fusion
+
+
+@dataclass(frozen=True)
+class Coder:
+    """One view's part of a model.
+
+    Attributes
+    ----------
+    filters, patterns
+        (features, width) into the reduced space, and (width, features) out of it, in data units.
+    encoder
+        From the reduced space to the components, which are its first outputs.
+    points
+        (points, width) a sample of the encoder's outputs, over which maps are averaged. It is
+        empty where the components themselves meet the patterns, so that those are the maps.
+    """
+
+    filters: Tensor
+    patterns: Tensor
+    encoder: Encoder
+    points: Tensor
+
+    def encode(self, centred: Tensor) -> Tensor:
+        """(time, width) outputs for (time, features) centred data, on their device."""
+        reduced = centred @ self.filters.to(centred.device)
+        return self.encoder.to(centred.device).encode(reduced[None])[0]
+
+    def decode(self, components: Tensor) -> Tensor:
+        """(time, features) centred data for (time, k) components."""
+        if len(self.points):
+            components = self.encoder.decode(components[None])[0]
+        return components @ self.patterns
+
+    def flipped(self, signs: Tensor) -> "Coder":
+        """The same coder with its first outputs multiplied by `signs`."""
+        padded = pad(signs, (0, self.encoder.width - len(signs)), value=1)
+        encoder = self.encoder.then(Encoder.affine(padded.diag()[None]))
+        if len(self.points):
+            return Coder(self.filters, self.patterns, encoder, self.points * padded)
+        return Coder(self.filters, self.patterns * signs[:, None], encoder, self.points)
+
+    def maps(self, k: int, held: tuple[int, float] | None = None) -> Tensor:
+        """(k, features) the decoder's mean Jacobian, with one (component, value) `held` if given."""
+        if not len(self.points):
+            return self.patterns
+        points = self.points[None].clone()
+        if held is not None:
+            points[..., held[0]] = held[1]
+        return self.encoder.mean_jacobian(points, k)[0] @ self.patterns
+
+
+@dataclass(frozen=True)
+class Model:
+    """Each view's coder, and the way to their (k,) `scale`d average, which has unit variance."""
+
+    coders: Sequence[Coder]
+    fusion: Fusion
+    scale: Tensor
+
+    @property
+    def k(self) -> int:
+        """The number of components."""
+        return len(self.scale)
+
+    def encode(self, view: int, centred: Tensor) -> Tensor:
+        """One view's (time, k) components, on the device of its centred data."""
+        return self.coders[view].encode(centred)[:, : self.k] if self.k else centred[:, :0]
+
+    def flipped(self, signs: Tensor) -> "Model":
+        """The same model with its components multiplied by (k,) signs."""
+        return Model([coder.flipped(signs) for coder in self.coders], self.fusion, self.scale)
+
+    def fuse(self, views: list[int], outputs: Tensor, present: Tensor) -> Tensor:
+        """(time, k) the shared response of some views' components, NaN where none is present."""
+        shared = self.fusion.select(views).posterior_mean(outputs, present) * self.scale
+        return shared.masked_fill(present.sum(0) == 0, torch.nan)

@@ -1,0 +1,155 @@
+"""Stage A: reduce each view to k dimensions, by a common filter plus the view's own correction."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from neuromvica.core.moments import centre, inverse_root, mean_of_others, outer_product, paired
+from neuromvica.core.ridge import Ridge
+from neuromvica.core.summary import Summary
+
+ALTERNATIONS = 3
+_KRYLOV_DEPTH = 5
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """Ridge penalties, in units of the data's mean variance per direction.
+
+    `common` is None for a fit without a common filter. An infinite `individual` leaves the common
+    filter alone.
+    """
+
+    common: float | None
+    individual: float
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A fitted reduction.
+
+    Attributes
+    ----------
+    outputs
+        (views, time, k) the reduced views at every sample, the best shared direction first.
+    common
+        (directions, k) the common filter, if there is one.
+    individual
+        Each view's `Ridge` coefficients.
+    """
+
+    outputs: Tensor
+    common: Tensor | None
+    individual: Tensor
+
+    def filters(self, summary: Summary, index: int, view: Tensor) -> Tensor:
+        """One view's (features, k) filters, given its standardised (time, features) data."""
+        own = self.individual[index]
+        filters = (own.T @ view).T if summary.is_gram else own[: view.shape[1]]
+        if self.common is None:
+            return filters
+        return filters + (summary.basis.expand(self.common) if summary.basis else self.common)
+
+
+class Reducer:
+    """Fits reductions on the (time,) samples in `train`, reusing what penalties do not change."""
+
+    def __init__(self, summary: Summary, present: Tensor, train: Tensor, seed: int) -> None:
+        self.summary, self.seed = summary, seed
+        self.train = paired(present) * train[:, None]
+        self.ridge = Ridge(summary, self.train)
+        self._common_filters: dict[float, Tensor] = {}
+        self._starts: dict[int, Tensor] = {}
+
+    def fit(self, penalties: Penalties, k: int) -> Reduction:
+        """Alternately regress each view on the whitened mean of the others."""
+        data, train = self.summary.data, self.train
+        common = scores = None
+        if penalties.common is None:
+            outputs = self._unpooled_start(k)
+        else:
+            common = self._common_filter(penalties.common)[:, :k]
+            outputs = scores = self._common_scores @ common
+        if math.isinf(penalties.individual):
+            return Reduction(outputs, common, data.new_zeros(len(data), data.shape[-1], k))
+
+        solve = self.ridge.solver(penalties.individual, pooled=common is not None)
+        if scores is not None:
+            design = centre(scores, train)
+            projector = torch.linalg.pinv(outer_product(design.flatten(0, 1).T), hermitian=True)
+        for _ in range(ALTERNATIONS):
+            outputs = centre(outputs, train)
+            total = outputs.sum(0)
+            whitening = inverse_root(total.T @ total) * train.sum().sqrt()
+            targets = centre(mean_of_others(outputs, train), train) @ whitening
+            if scores is None:
+                individual = solve(targets)
+                outputs = data @ individual
+            else:
+                gains = projector @ (design.flatten(0, 1).T @ targets.flatten(0, 1))
+                individual = solve(targets - design @ gains)
+                outputs = torch.baddbmm(scores @ gains, data, individual)
+
+        order = _leading(_between(centre(outputs, train)))
+        common = None if common is None else common @ gains @ order
+        return Reduction(outputs @ order, common, individual @ order)
+
+    @property
+    def _common_scores(self) -> Tensor:
+        assert self.summary.common is not None
+        return self.summary.common
+
+    @cached_property
+    def _common_problem(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Pooled within-view variances and axes, and the between-view covariance on those axes."""
+        scores, train = self._common_scores, self.train
+        if self.summary.basis is None:
+            within = self.ridge.pooled()
+        else:
+            within = outer_product((scores * train).flatten(0, 1).T) / train.sum()
+        total = centre((scores * train).sum(0), train.amax(0))
+        variances, axes = torch.linalg.eigh(within)
+        between = axes.T @ (outer_product(total.T) / train.sum() - within) @ axes
+        return variances.clamp_min(0), axes, between
+
+    def _common_filter(self, penalty: float) -> Tensor:
+        """Filters in falling order of between-view over ridged within-view variance."""
+        if penalty not in self._common_filters:
+            variances, axes, between = self._common_problem
+            gains = (variances + penalty * variances.mean()).rsqrt()
+            self._common_filters[penalty] = (
+                axes * gains @ _leading(gains[:, None] * between * gains)
+            )
+        return self._common_filters[penalty]
+
+    def _unpooled_start(self, k: int) -> Tensor:
+        """Ridge multiset CCA: the time courses that the views' regressions reproduce best."""
+        if k not in self._starts:
+            solve = self.ridge.solver(1.0, pooled=False)
+
+            def predict(courses: Tensor) -> Tensor:
+                return centre(self.summary.data @ solve(centre(courses, self.train)), self.train)
+
+            # Block Krylov iteration, since a time-by-time matrix may be too large to form.
+            n_samples = self.train.shape[1]
+            noise = torch.Generator().manual_seed(self.seed)
+            block = torch.randn(n_samples, k + 4, generator=noise).to(self.train)
+            block, basis, images = predict(block).sum(0), block[:, :0], block[:, :0]
+            for _ in range(max(1, min(_KRYLOV_DEPTH, n_samples // (k + 4)))):
+                block = torch.linalg.qr(torch.cat([basis, block], 1))[0][:, basis.shape[1] :]
+                basis, block = torch.cat([basis, block], 1), predict(block).sum(0)
+                images = torch.cat([images, block], 1)
+            self._starts[k] = predict(basis @ _leading(basis.T @ images)[:, :k])
+        return self._starts[k]
+
+
+def _between(outputs: Tensor) -> Tensor:
+    total, stacked = outputs.sum(0), outputs.flatten(0, 1)
+    return total.T @ total - stacked.T @ stacked
+
+
+def _leading(symmetric: Tensor) -> Tensor:
+    return torch.linalg.eigh(symmetric)[1].flip(-1)

@@ -1,0 +1,125 @@
+"""Choose stage A's penalties, and the number of components, on held-out time."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from neuromvica.core.moments import TINY, centre, paired, standardise
+from neuromvica.core.reduction import Penalties, Reducer
+from neuromvica.core.settings import Progress
+from neuromvica.core.splits import Clock
+from neuromvica.core.summary import Summary
+
+PENALTIES = tuple(10 ** (step / 2) for step in range(-7, 6))
+# Far above the usual 2 or 3, since folds share data and the penalties were chosen on them.
+Z_SHARED = 4.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Held-out evidence that each of k dimensions is shared, beyond the ones before it.
+
+    Attributes
+    ----------
+    correlation, z
+        (k,) the mean correlation between two views, and its distance from chance.
+    """
+
+    correlation: Tensor
+    z: Tensor
+
+    def record(self) -> dict[str, list[float]]:
+        """The curves, as JSON values."""
+        return {"correlation": self.correlation.tolist(), "z": self.z.tolist()}
+
+    @property
+    def score(self) -> float:
+        """What the penalties maximise. Squaring keeps unshared dimensions from adding noise."""
+        correlation = self.correlation.clamp(-0.999999, 0.999999)
+        return float((-correlation.sign() * (-correlation.square()).log1p()).sum())
+
+    @property
+    def n_shared(self) -> int:
+        """The number of leading dimensions that best separates shared from unshared ones."""
+        votes = (self.z.clamp(0, 2 * Z_SHARED) - Z_SHARED).cumsum(0)
+        return int(votes.argmax()) + 1 if votes.max() > 0 else 0
+
+
+def evidence(blocks: Sequence[tuple[Tensor, Tensor]]) -> Evidence:
+    """Pool the (outputs, present) of held-out blocks."""
+    products, variances, pairs = (
+        torch.stack(parts).sum(0) for parts in zip(*(_agreement(*b) for b in blocks), strict=True)
+    )
+    return Evidence(products / pairs, products / (variances + TINY).sqrt())
+
+
+def _agreement(outputs: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Products summed over pairs of views, their variance by chance, and their number."""
+    present = paired(present)
+    length, k = outputs.shape[1:]
+    outputs = standardise(outputs, present)
+    # A late dimension can repeat an early one in held-out data, so remove what came before it.
+    earlier = torch.linalg.qr(outputs.sum(0)[:, : length // 2])[0]
+    novel = centre(outputs - earlier @ (earlier.T @ outputs).triu(1), present)
+    novel = standardise(novel, present) * (novel.square().sum(1, keepdim=True) > 1e-6 * length)
+    products = novel.sum(0).square().sum(0) - novel.square().sum((0, 1))
+    # Shifting each view in time at random gives this variance, whatever the autocorrelation.
+    power = torch.fft.rfft(novel, dim=1).abs().square() / length
+    variances = 4 * (power.sum(0).square() - power.square().sum(0)).sum(0)
+    spent = torch.arange(k, device=outputs.device).clamp_max(length // 2)
+    counts = present.sum(0)
+    return products, variances * length / (length - spent), (counts * (counts - 1)).sum()
+
+
+class Selector:
+    """Cross-validates reductions over the clock's folds."""
+
+    def __init__(self, summary: Summary, present: Tensor, clock: Clock, seed: int) -> None:
+        self.present, self.can_pool = present, summary.common is not None
+        self.folds = clock.folds()
+        self.reducers = [Reducer(summary, present, fold.train, seed) for fold in self.folds]
+
+    def outputs(self, penalties: Penalties, k: int) -> list[Tensor]:
+        """Each fold's reduced views, at all samples."""
+        return [reducer.fit(penalties, k).outputs for reducer in self.reducers]
+
+    def search(self, k: int, progress: Progress) -> tuple[Penalties, Evidence]:
+        """The best penalties for k dimensions, with or without a common filter."""
+
+        @cache
+        def trial(common: float | None, individual: float) -> Evidence:
+            progress("Choosing penalties on held-out time", trial.cache_info().currsize / 12)
+            outputs = self.outputs(Penalties(common, individual), k)
+            pairs = zip(outputs, self.folds, strict=True)
+            return evidence(
+                [(out[:, fold.test], self.present[:, fold.test]) for out, fold in pairs]
+            )
+
+        candidates: list[tuple[float | None, float]] = []
+        if self.can_pool:
+            common = _climb(lambda penalty: trial(penalty, math.inf).score, start=5)
+            individual = _climb(lambda penalty: trial(common, penalty).score, start=8)
+            candidates = [(common, math.inf), (common, individual)]
+        pooled = max((trial(*candidate).score for candidate in candidates), default=0)
+        if pooled <= 0 or trial(None, 1.0).score > 0.8 * pooled:
+            candidates.append((None, _climb(lambda penalty: trial(None, penalty).score, start=7)))
+        best = max(candidates, key=lambda candidate: trial(*candidate).score)
+        return Penalties(*best), trial(*best)
+
+
+def _climb(score: Callable[[float], float], start: int) -> float:
+    """Walk along PENALTIES from `start` for as long as the score clearly rises."""
+    best = start
+    for step in (-1, 1):
+        while 0 <= best + step < len(PENALTIES):
+            here = score(PENALTIES[best])
+            if score(PENALTIES[best + step]) <= here + 1e-3 * abs(here):
+                break
+            best += step
+        if best != start:
+            break
+    return PENALTIES[best]

@@ -1,0 +1,28 @@
+"""What a fit is asked to do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+# Called with a new description, or None to keep the last, and the fraction of that work done.
+Progress = Callable[[str | None, float], None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's arguments, checked. `n_components` is None for a choice from the data."""
+
+    n_components: int | None
+    mixing: str
+    seed: int
+    max_components: int
+    max_steps: int
+    n_blocks: int | None
+    learning_rate: float
+
+
+class RankError(ValueError):
+    """A view has fewer dimensions than the components asked for."""
+
+    def __init__(self, rank: int, view: int = 0) -> None:
+        super().__init__(rank, view)
+        self.rank, self.view = rank, view

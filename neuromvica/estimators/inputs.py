@@ -1,0 +1,201 @@
+"""Turn what the user passes into checked views, for a fit or for a fitted model."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neuromvica.core.fit import Data
+from neuromvica.core.summary import summary_width
+from neuromvica.errors import DataWarning, InputError
+from neuromvica.estimators.recording import Recording, as_matrix, run_numbers
+from neuromvica.views import Layout, Views
+
+MIN_SAMPLES = 24
+SAMPLES_PER_COMPONENT = 4
+MAX_VIEWS = 1000
+MAX_SIDE = 20_000  # the smaller of a view's samples and features
+MAX_SUMMARY = 4 * 10**9  # views times samples times that side
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What a model remembers of its training views.
+
+    Attributes
+    ----------
+    labels, layouts, cleaning
+        From `Views`; None for plain arrays.
+    means
+        Each view's (features,) means, NaN for absent features.
+    signatures
+        Each view's `Recording.signatures`.
+    """
+
+    labels: list[str] | None
+    layouts: list[Layout] | None
+    cleaning: Mapping[str, Any] | None
+    means: list[np.ndarray]
+    signatures: list[np.ndarray]
+
+    @property
+    def share_a_space(self) -> bool:
+        """Whether a column means the same in every view. Arrays of one width are taken to."""
+        if self.layouts is None:
+            return len({len(means) for means in self.means}) == 1
+        return all(layout == self.layouts[0] for layout in self.layouts)
+
+    def name(self, view: int) -> str:
+        """What messages call a view."""
+        return self.labels[view] if self.labels else f"view {view}"
+
+    def position(self, view: Any, argument: str = "view") -> int:
+        """The position of a view that is given by position or by label."""
+        count = len(self.means)
+        if isinstance(view, str) and view in (self.labels or ()):
+            return (self.labels or []).index(view)
+        if (
+            isinstance(view, int | np.integer)
+            and not isinstance(view, bool)
+            and -count <= view < count
+        ):
+            return int(view) % count
+        labels = f", or one of {', '.join(self.labels)}" if self.labels else ""
+        raise InputError(f"{argument} is {view!r}. Use a position from 0 to {count - 1}{labels}.")
+
+    def match(self, views: Any) -> Iterator[tuple[int, Recording]]:
+        """Each given view's position in the model, and its data in the model's columns."""
+        if isinstance(views, Views) and self.labels is not None:
+            self._check_cleaning(views)
+            for label, array, space in zip(views.labels, views.arrays, views.spaces, strict=True):
+                view = self.position(label, "A view's label")
+                yield view, Recording.check(label, self._in_own_columns(view, array, space.layout))
+            return
+        if _count(views) != len(self.means):
+            raise InputError(
+                f"{len(views)} views were passed to a model of {len(self.means)}. Arrays are matched "
+                "by position, so pass them all, with rows of NaN for those that you lack."
+            )
+        for view, recording in enumerate(_checked(views)):
+            if recording.values.shape[1] != len(self.means[view]):
+                raise InputError(
+                    f"{recording.name} has shape {recording.values.shape}, but was fitted with "
+                    f"{len(self.means[view])} features. Pass (time, features) arrays, in the fit's order."
+                )
+            yield view, recording
+
+    def _in_own_columns(self, view: int, array: np.ndarray, layout: Layout) -> np.ndarray:
+        own = (self.layouts or [])[view]
+        if layout == own:
+            return array
+        if not own.matches(layout):
+            raise InputError(
+                f"{self.name(view)} is in {layout.name} with grid {layout.shape}, but was fitted in "
+                f"{own.name} with grid {own.shape}, or their affines differ. Load it as for the fit."
+            )
+        _, ours, theirs = np.intersect1d(own.ids, layout.ids, return_indices=True)
+        moved = np.full((len(array), len(own.ids)), np.nan, array.dtype)
+        moved[:, ours] = array[:, theirs]
+        return moved
+
+    def _check_cleaning(self, views: Views) -> None:
+        fitted = self.cleaning or {}
+        changed = [key for key in fitted if views.cleaning.get(key) != fitted[key]]
+        if changed:
+            warnings.warn(
+                f"These views were cleaned differently from the model's: {', '.join(changed)}. "
+                "Load them with the same settings, which are in model.cleaning_.",
+                DataWarning,
+                stacklevel=5,
+            )
+
+
+def prepare(
+    views: Any, runs: Any, k: int | None, pool: bool, device: torch.device
+) -> tuple[Inputs, Data]:
+    """Check views for a fit of k components. `pool` allows a filter common to all."""
+    if not 2 <= _count(views) <= MAX_VIEWS:
+        raise InputError(
+            f"There are {len(views)} views, and a fit takes 2 to {MAX_VIEWS}. Pass a list of (time, "
+            "features) arrays. For one recording, use TemporalICA or ComonICA."
+        )
+    rows, means, signatures = [], [], []
+    for recording in _checked(views):
+        if not recording.rows.any():
+            raise InputError(f"{recording.name} is all NaN. Leave it out.")
+        rows.append(recording.rows)
+        means.append(recording.means())
+        signatures.append(recording.signatures(means[-1]))
+    inputs = Inputs(None, None, None, means, signatures)
+    if isinstance(views, Views):
+        layouts = [space.layout for space in views.spaces]
+        inputs = Inputs(list(views.labels), layouts, dict(views.cleaning), means, signatures)
+        runs = views.runs if runs is None else runs
+    present, widths = np.array(rows), [len(own) for own in means]
+    _check_size(inputs, present, widths, k)
+
+    def read(view: int) -> tuple[Tensor, Tensor]:
+        values = as_matrix(inputs.name(view), views[view])
+        recording = Recording(inputs.name(view), values, rows[view], ~np.isnan(means[view]))
+        standardised, deviations = recording.standardised(means[view])
+        return torch.from_numpy(standardised).to(device), torch.from_numpy(deviations).to(device)
+
+    positions = None
+    if pool and inputs.share_a_space:
+        grid = inputs.layouts[0].positions if inputs.layouts else None
+        positions = (
+            torch.tensor(np.arange(widths[0])[:, None] if grid is None else grid).to(device).float()
+        )
+    numbers = torch.from_numpy(run_numbers(runs, present.shape[1])).to(device)
+    return inputs, Data(
+        read, torch.from_numpy(present).to(device)[..., None].float(), numbers, widths, positions
+    )
+
+
+def _count(views: Any) -> int:
+    if not isinstance(views, Views | list | tuple) and getattr(views, "ndim", 0) != 3:
+        raise InputError(
+            f"The views are a {type(views).__name__}{getattr(views, 'shape', '')}. Pass Views, a "
+            "list of (time, features) arrays, or one (views, time, features) array."
+        )
+    return len(views)
+
+
+def _checked(views: Sequence[Any]) -> Iterator[Recording]:
+    names = views.labels if isinstance(views, Views) else [f"view {i}" for i in range(len(views))]
+    first = None
+    for name, array in zip(names, views, strict=True):
+        recording = Recording.check(name, array)
+        shape = recording.values.shape
+        first = first or shape
+        if shape[0] != first[0]:
+            remedy = "Rows must be the same moments in every view: fill missing ones with NaN."
+            if shape[1] == first[1]:
+                remedy = (
+                    f"If these are (features, time), transpose them: [x.T for x in views]. {remedy}"
+                )
+            raise InputError(f"{name} has shape {shape}, but {names[0]} has {first}. {remedy}")
+        yield recording
+
+
+def _check_size(inputs: Inputs, present: np.ndarray, widths: list[int], k: int | None) -> None:
+    n_views, n_samples = present.shape
+    side = summary_width(n_samples, widths)
+    if side > MAX_SIDE or n_views * n_samples * side > MAX_SUMMARY:
+        raise InputError(
+            f"{n_views} views of {n_samples} samples and {max(widths)} features are too large. The "
+            f"smaller of samples and features may be {MAX_SIDE:,}, and views times samples times "
+            f"that may be {MAX_SUMMARY:,}. Use parcels, a mask or fewer samples."
+        )
+    needed = max(MIN_SAMPLES, SAMPLES_PER_COMPONENT * (k or 1))
+    for view, count in enumerate((present & (present.sum(0) > 1)).sum(1)):
+        if count < needed:
+            raise InputError(
+                f"{inputs.name(view)} has {count} samples that another view has too, and the fit "
+                f"needs {needed}: {SAMPLES_PER_COMPONENT} a component, and {MIN_SAMPLES} at least. Ask for "
+                "fewer components or leave the view out. Arrays must be (time, features)."
+            )
