@@ -1,11 +1,13 @@
 """Stage C: train nonlinear encoders, and judge them on held-out time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from neuromvica.core import spline
 from neuromvica.core.conditional import Conditional
 from neuromvica.core.critic import Critic, logistic_loss
 from neuromvica.core.encoder import Encoder
@@ -18,7 +20,7 @@ from neuromvica.core.splits import Clock, Split
 
 Z_BETTER = 3.0
 MIN_GAIN = 0.02  # of the information, and in nats per component: less is not worth a nonlinear map
-_STALLED = 0.01
+_STALLED = 0.01  # nats of likelihood per component that a round must gain for another to follow
 _SAMPLE = 4000  # samples for the linear unmixing between rounds
 _SCORED = 4  # pairs of views that one contrastive step scores
 _RIGID_ROUNDS = 2
@@ -38,15 +40,24 @@ class Candidate:
         return float(self.by_component.sum())
 
 
+class Round(NamedTuple):
+    """One stretch of training, with its held-out information and negative log likelihood."""
+
+    loss: str
+    steps: int
+    nats: float
+    cost: float | None
+
+
 @dataclass(frozen=True)
 class Verdict:
-    """The linear start, the best nonlinear encoders, and each round's (loss, steps, nats)."""
+    """The linear start, the best nonlinear encoders, the gain's z score, and the rounds."""
 
     linear: Candidate
     nonlinear: Candidate
     z: float
-    rounds: list[tuple[str, int, float]] = field(default_factory=list)
-    converged: bool = True
+    rounds: list[Round]
+    converged: bool
 
     @property
     def nonlinear_wins(self) -> bool:
@@ -77,36 +88,30 @@ class Trainer:
 
     def run(self, linear: Encoders, progress: Progress) -> Verdict:
         """Raise the likelihood in ever longer rounds while that pays, then contrast."""
-        start, rounds, limit = self.judge(linear), [], self.settings.max_steps
-        best = latest = Candidate(self._deepen(linear), start.by_sample, start.by_component)
-        steps, spent, misses = min(max(8 * len(self.train) // self.batch, 30), 200), 0, 0
-        first_steps = steps = min(steps, limit)
-        while misses < 1 + self._verdict(start, best).nonlinear_wins and spent < limit:
+        start, limit, k = self.judge(linear), self.settings.max_steps, self.pairing.k
+        best = latest = replace(start, encoders=self._deepen(linear))
+        first = steps = min(max(8 * len(self.train) // self.batch, 30), 200, limit)
+        rounds: list[Round] = []
+        lowest, improving = torch.inf, True
+        while improving and steps > 0:
             progress(f"Training nonlinear encoders, round {len(rounds) + 1}", 0)
             flexible = len(rounds) >= _RIGID_ROUNDS or not self._correlated(latest.encoders)
-            latest = self._realign(
-                self._raise_likelihood(latest.encoders, steps, flexible, progress)
-            )
-            rounds.append(("likelihood", steps, latest.nats))
-            gain = latest.nats - best.nats
-            if gain > _STALLED * abs(best.nats):
-                misses = 0
-            else:  # One more try after a setback, but none after a plateau.
-                misses += 1 if gain < -_STALLED * abs(best.nats) and spent < 1000 else 2
-            best = latest if gain > 0 else best
-            latest = latest if latest.by_component.isfinite().all() else best
-            spent += steps
-            steps = min(2 * steps, max(400, 80 * self.pairing.k), limit - spent)
+            encoders, cost = self._raise_likelihood(latest.encoders, steps, flexible, progress)
+            latest = self.judge(encoders)
+            promising = latest.nats > start.nats
+            if promising:
+                latest = self._realign(latest)
+                # The likelihood shows progress more sharply, but can rise with no gain in sharing.
+                best = latest if cost < lowest else best
+            improving, lowest = promising and cost < lowest - _STALLED * k, min(cost, lowest)
+            rounds.append(Round("likelihood", steps, latest.nats, cost))
+            steps = min(2 * steps, max(400, 80 * k), limit - sum(done.steps for done in rounds))
         progress("Contrastive training", 0)
-        latest = self.judge(self._contrast(best.encoders, first_steps, progress))
-        rounds.append(("contrastive", first_steps, latest.nats))
+        latest = self.judge(self._contrast(best.encoders, first, progress))
+        rounds.append(Round("contrastive", first, latest.nats, None))
         best = latest if latest.nats > best.nats else best
-        z = self._verdict(start, best).z
-        return Verdict(start, best, z, rounds, converged=misses > 0)
-
-    def _verdict(self, linear: Candidate, nonlinear: Candidate) -> Verdict:
-        gains = nonlinear.by_sample - linear.by_sample
-        return Verdict(linear, nonlinear, z_score(gains, self.clock.memory))
+        z = z_score(best.by_sample - start.by_sample, self.clock.memory)
+        return Verdict(start, best, z, rounds, converged=not improving)
 
     def _deepen(self, linear: Encoders) -> list[Encoder]:
         """Append straight blocks on random axes, fewer where samples are scarce."""
@@ -150,28 +155,36 @@ class Trainer:
 
     def _raise_likelihood(
         self, encoders: Encoders, steps: int, flexible: bool, progress: Progress
-    ) -> list[Encoder]:
+    ) -> tuple[list[Encoder], float]:
+        """Train, and also give the held-out negative log likelihood of a view."""
         conditional = Conditional(*self._pairs(encoders, self.sample), flexible)
+        n_independent = len(self.train) / (1 + self.clock.memory)
 
-        def loss(flows: list[Flow]) -> Tensor:
-            samples, (encoder, log_determinant) = self._draw(), flows[0].current()
-            outputs, slopes = encoder.encode_with_slopes(self.pairing.inputs[0][:, samples])
-            for flow, stack in zip(flows[1:], self.pairing.inputs[1:], strict=True):
-                predicted = flow.current()[0].encode(stack[:, samples])
+        def cost(encoders: Encoders, log_determinant: Tensor, samples: Tensor) -> Tensor:
+            outputs, slopes = encoders[0].encode_with_slopes(self.pairing.inputs[0][:, samples])
+            for encoder, stack in zip(encoders[1:], self.pairing.inputs[1:], strict=True):
+                predicted = encoder.encode(stack[:, samples])
                 outputs = torch.cat([outputs, predicted[..., : self.pairing.k]])
             own, partner, present = self.pairing.pair(outputs, samples)
-            cost = conditional.cost(own, partner, slopes).sum(-1) - log_determinant[:, None]
-            return (cost * present[..., 0]).mean()
+            costs = conditional.cost(own, partner, slopes).sum(-1) - log_determinant[:, None]
+            return (costs * present[..., 0]).sum() / present.sum().clamp_min(1)
+
+        def loss(flows: list[Flow]) -> Tensor:
+            current, log_determinants = zip(*(flow.current() for flow in flows), strict=True)
+            prior = torch.stack([spline.roughness(e.log_slopes) for e in current]).sum()
+            return cost(current, log_determinants[0], self._draw()) + prior / n_independent
 
         rate = self.settings.learning_rate
-        return self._descend(encoders, loss, (conditional.parameters, rate), rate, steps, progress)
+        head = (conditional.parameters, rate)
+        trained = self._descend(encoders, loss, head, rate, steps, progress)
+        log_determinant = torch.linalg.slogdet(trained[0].matrices)[1].sum(0)
+        return trained, float(cost(trained, log_determinant, self.test))
 
-    def _realign(self, encoders: Encoders) -> Candidate:
+    def _realign(self, trained: Candidate) -> Candidate:
         """Gradients find the subspace but are slow to turn within it; linear ICA is not."""
-        trained = self.judge(encoders)
-        if not trained.by_component.isfinite().all():
-            return trained
-        turned = self.judge(self.pairing.unmix(encoders, self.sample, self.clock.memory, False)[0])
+        turned = self.judge(
+            self.pairing.unmix(trained.encoders, self.sample, self.clock.memory, False)[0]
+        )
         return turned if turned.nats > 0.9 * trained.nats else trained
 
     def _contrast(self, encoders: Encoders, steps: int, progress: Progress) -> list[Encoder]:

@@ -5,10 +5,10 @@ from torch import Tensor
 
 from neuromvica.core.fusion import Fusion, pair_correlations
 from neuromvica.core.information import gaussian_scores, information, pointwise_information
-from neuromvica.core.moments import average, covariance, paired, standardise
+from neuromvica.core.moments import TINY, average, covariance, paired, standardise
 
 # Above this correlation two views are one recording. Trained encoders match copies less exactly.
-_COPY = {True: 1 - 1e-6, False: 0.998}
+_COPY = {True: 1 - 1e-6, False: 0.9995}
 
 
 def negentropy(values: Tensor, present: Tensor) -> Tensor:
@@ -38,7 +38,8 @@ def identified(outputs: Tensor, present: Tensor, memory: int) -> Tensor:
     """(k,) whether the data tell each component from a rotation of it with any other.
 
     A pair is told apart if either one's mean or residuals over views are not Gaussian, or if their
-    noise levels differ in some view. Each test allows for the fit's search over k dimensions.
+    noise levels differ. The thresholds are in standard errors, just above what a fit's search over
+    k dimensions finds in Gaussian sources with equal Gaussian noise.
     """
     n_views, _, k = outputs.shape
     present = paired(present)
@@ -50,19 +51,15 @@ def identified(outputs: Tensor, present: Tensor, memory: int) -> Tensor:
     shape = torch.maximum(
         n * negentropy(mean, seen), n_residuals * negentropy(residuals, present.flatten(0, 1)[None])
     )[0]
-    non_gaussian = (2 * shape).sqrt() > 2.5 + 1.5 * k**0.5
+    non_gaussian = (2 * shape).sqrt() > 2.5 + 1.15 * k**0.5
 
-    others = standardise(outputs.sum(0) - outputs, present)
-    fisher = average(outputs * others, present)[:, 0].clamp(-1 + 1e-7, 1 - 1e-7).atanh()
-    gaps = (fisher[:, :, None] - fisher[:, None]).square().sum(0) * n / 2
-    unlike = gaps.sqrt() > n_views**0.5 + 2 + 3 * k**0.5
-    apart = (
-        unlike
-        | non_gaussian
-        | non_gaussian[:, None]
-        | torch.eye(k, dtype=torch.bool, device=gaps.device)
-    )
-    return apart.all(1)
+    # Log noise variances, relative to the mean's: their level, and their profile over the views.
+    noise = (average((outputs - mean).square(), present)[:, 0] + TINY).log()
+    level = noise.mean(0) - (average(mean.square(), seen)[0, 0] + TINY).log()
+    profile = (noise - noise.mean(0)).T
+    apart = (level[:, None] - level).abs() * (n * (1 - 1 / n_views) / 4) ** 0.5 > 3.5
+    apart |= torch.cdist(profile, profile) * (n / 4) ** 0.5 > (n_views - 1) ** 0.5 + 2.5
+    return (apart | non_gaussian | non_gaussian[:, None]).fill_diagonal_(True).all(1)
 
 
 def residual_conditions(

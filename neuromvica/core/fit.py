@@ -181,7 +181,8 @@ def _coder(
         )
     elif not predicts:
         points = courses[spread_out(present[:, 0].nonzero()[:, 0], _POINTS)]
-        courses = encoder.decode(courses[None])[0]
+        reduced = plan.reduction.outputs[view, :, : encoder.width]
+        courses = reduced if plan.is_lossless(view) else encoder.decode(courses[None])[0]
     patterns = regress(centre(courses, present), values) * deviations
     patterns = patterns if len(points) else patterns[:k]
     return Coder(filters.cpu(), patterns.cpu(), encoder.to(torch.device("cpu")), points.cpu())

@@ -33,7 +33,8 @@ def scalar_maps(outputs: Tensor, present: Tensor, seed: int) -> Encoder:
         values, count = (values + shifts) * seen, seen.sum(0).clamp_min(1)
         power = average((values - values.sum(0) / count).square(), seen) + 1e-8
         # N views leave N - 1 free residuals.
-        return ((power.log() / 2 - slopes.log()) * seen * (1 - 1 / count)).mean()
+        cost = ((power.log() / 2 - slopes.log()) * seen * (1 - 1 / count)).mean() * k
+        return cost + spline.roughness(bends @ bumps) / n_samples
 
     descend(loss, [([bends, shifts], 0.02)], _STEPS)
     return maps()

@@ -11,10 +11,10 @@ N_PARAMETERS = 4  # beyond those of independence
 def gaussian_scores(values: Tensor, present: Tensor) -> Tensor:
     """Replace each component's values by the Gaussian quantiles of their ranks."""
     ordered, order = values.masked_fill(present == 0, torch.inf).mT.sort()
-    ordered = ordered.contiguous()
-    # Equal values share their mean rank: ranking them by time would look like shared signal.
-    twice = torch.searchsorted(ordered, ordered) + torch.searchsorted(ordered, ordered, right=True)
-    ranks = torch.empty_like(ordered).scatter_(-1, order, twice.to(ordered.dtype) / 2).mT
+    # Equal values share a rank: ranking them by time would look like shared signal.
+    places = torch.arange(values.shape[1], device=values.device, dtype=values.dtype)
+    first = (places * (ordered != ordered.roll(1, -1))).cummax(-1)[0]
+    ranks = torch.empty_like(first).scatter_(-1, order, first + 0.5).mT
     share = torch.where(present > 0, ranks / present.sum(1, keepdim=True).clamp_min(1), 0.5)
     return standardise(torch.special.ndtri(share), present)
 
@@ -26,18 +26,20 @@ def pointwise_information(own: Tensor, partner: Tensor, present: Tensor) -> Tens
     partner's value and size. So views that are uncorrelated but swell together count too. The mean
     over time is a lower bound on mutual information, once `optimism` is taken off.
     """
-    u, v = (gaussian_scores(x, present).mT[..., None].double() for x in (own, partner))
-    mask = present[:, None].double()
-    design = torch.cat([torch.ones_like(v), v, (v * v + 0.25).sqrt()], -1) * mask
-    projector = torch.linalg.pinv(design.mT @ design, hermitian=True) @ design.mT
-    power = (u - design @ (projector @ u)).square() + 1e-8
-    log_variance = ((power * mask).sum(-2, keepdim=True) / mask.sum(-2, keepdim=True) + TINY).log()
-    log_variance = log_variance.nan_to_num()
-    for _ in range(4):  # Fisher scoring
-        step = design @ (projector @ (power / log_variance.exp() - 1))
-        log_variance = log_variance + step.clamp(-1, 1)
-    nats = (u * u - log_variance - power / log_variance.exp()) * mask * (u != 0).any(-2, True) / 2
-    return nats[..., 0].mT.to(own.dtype)
+    u, v = (gaussian_scores(x, present).mT[:, :, None] for x in (own, partner))
+    mask = present.mT[:, None]
+    design = torch.cat([torch.ones_like(v), v, (v * v + 0.25).sqrt()], -2) * mask
+    inverse = torch.linalg.pinv(design @ design.mT, rtol=1e-5, hermitian=True)
+
+    def fitted(targets: Tensor) -> Tensor:
+        return (((targets * design).sum(-1)[..., None, :] @ inverse).mT * design).sum(-2, True)
+
+    power = (u - fitted(u)).square() + 1e-8
+    log_variance = ((power * mask).sum(-1, True) / mask.sum(-1, True).clamp_min(1) + TINY).log()
+    for _ in range(3):  # Fisher scoring
+        log_variance = log_variance + fitted(power / log_variance.exp() - 1).clamp(-1, 1)
+    nats = (u * u - log_variance - power / log_variance.exp()) * mask * (u != 0).any(-1, True) / 2
+    return nats[:, :, 0].mT
 
 
 def information(pointwise: Tensor, present: Tensor, memory: int) -> Tensor:

@@ -32,8 +32,9 @@ from neuromvica.core.moments import (
 
 _SAMPLE = 20_000  # values per component that the start and the noise density look at
 _NON_GAUSSIAN = 1.03  # noise curvature above which a Gaussian noise model loses information
-# Iterations and tolerance. The densities adapt between rounds, as the components emerge.
-_ROUNDS = ((15, 1e-4), (25, 1e-5), (1000, 1e-7))
+# Iterations, and tolerance in nats over all independent samples, in which 1 is a standard error.
+# The densities adapt between rounds, as the components emerge.
+_ROUNDS = ((15, 0.1), (25, 0.01), (1000, 0.002))
 
 State = tuple[Tensor, Tensor]  # (views, k, k) unmixing matrices and (views, k) log precisions
 
@@ -88,7 +89,7 @@ def _maximise(views: Tensor, present: Tensor, memory: int, tied: bool, precise: 
             problem.cost,
             problem.precondition,
             budget,
-            tolerance,
+            tolerance * (1 + memory) / views.shape[1],
         )
         iterations += spent
     return Unmixing(whitening @ state[0], iterations, converged)
@@ -117,7 +118,7 @@ class _Problem:
     def __init__(self, white: Tensor, present: Tensor, memory: int, tied: bool) -> None:
         self.white, self.present, self.memory, self.tied = white, present, memory, tied
         self.within = covariance(white, present)
-        self.side_by_side = white.transpose(0, 1).flatten(1)
+        self.rows = white.mT.flatten(0, 1)
         self.share = present.mean(1)
         self.subset = slice(None, None, -(-present.numel() // (4 * _SAMPLE)))
         self.shapes = Shapes(Density.gaussian(white))
@@ -188,8 +189,8 @@ class _Problem:
 
     def _mean(self, state: State) -> tuple[Tensor, Tensor]:
         precision = precisions(state[1])
-        total = self.side_by_side @ (state[0] * precision[:, None]).flatten(0, 1)
-        return weighted_mean(total, precision, self.present)
+        total = (state[0] * precision[:, None]).flatten(0, 1).T @ self.rows
+        return weighted_mean(total.T, precision, self.present)
 
     def _residuals(self, state: State, mean: Tensor) -> Tensor:
         subset = self.subset

@@ -9,7 +9,7 @@ from torch import Tensor
 from neuromvica.core.moments import centre, covariance, regress, standardise
 from neuromvica.core.pairing import Pairing, ReferencePairing
 from neuromvica.core.principal import Principal
-from neuromvica.core.reduction import Reducer, Reduction
+from neuromvica.core.reduction import Penalties, Reducer, Reduction
 from neuromvica.core.selection import Selector
 from neuromvica.core.settings import Progress, RankError, Settings
 from neuromvica.core.splits import Clock, memory
@@ -200,7 +200,12 @@ def make_plan(
     k = settings.n_components
     if k is None:
         width = int(principal.ranks[0])
-        k = Selector(summary, present, clock, settings.seed).search(width, progress)[1].n_shared
+        white = Summary(principal.whiten(width).outputs, False, principal.ranks.float(), None, None)
+        k = (
+            Selector(white, present, clock, settings.seed)
+            .assess(Penalties(None, 0.01), width)
+            .n_shared
+        )
     return Whitened(summary, present, clock, principal, k)
 
 

@@ -87,17 +87,18 @@ class Selector:
         """Each fold's reduced views, at all samples."""
         return [reducer.fit(penalties, k).outputs for reducer in self.reducers]
 
+    def assess(self, penalties: Penalties, k: int) -> Evidence:
+        """What the folds' reductions find on their held-out blocks."""
+        pairs = zip(self.outputs(penalties, k), self.folds, strict=True)
+        return evidence([(out[:, fold.test], self.present[:, fold.test]) for out, fold in pairs])
+
     def search(self, k: int, progress: Progress) -> tuple[Penalties, Evidence]:
         """The best penalties for k dimensions, with or without a common filter."""
 
         @cache
         def trial(common: float | None, individual: float) -> Evidence:
             progress("Choosing penalties on held-out time", trial.cache_info().currsize / 12)
-            outputs = self.outputs(Penalties(common, individual), k)
-            pairs = zip(outputs, self.folds, strict=True)
-            return evidence(
-                [(out[:, fold.test], self.present[:, fold.test]) for out, fold in pairs]
-            )
+            return self.assess(Penalties(common, individual), k)
 
         candidates: list[tuple[float | None, float]] = []
         if self.can_pool:

@@ -53,9 +53,7 @@ def solve(
             "nonlinear_nats": verdict.nonlinear.nats,
             "z": verdict.z,
             "wins": verdict.nonlinear_wins,
-            "rounds": [
-                dict(zip(("loss", "steps", "nats"), r, strict=True)) for r in verdict.rounds
-            ],
+            "rounds": [done._asdict() for done in verdict.rounds],
             "converged": verdict.converged,
         }
         if verdict.nonlinear_wins or settings.mixing == "nonlinear":

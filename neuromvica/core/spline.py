@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 REACH = 4.0
 CELLS = 32
 WIDTH = 2 * REACH / CELLS
+_STIFFNESS = 25.0
 _SCALES = (0.2, 0.5, 1.5)  # widths of the bumps that log slopes are built from
 
 
@@ -23,6 +24,14 @@ def bumps(like: Tensor) -> Tensor:
     at = knots(like)
     rows = [(at - at[:: round(scale / WIDTH), None]) / scale for scale in _SCALES]
     return (-torch.cat(rows).square() / 2).exp()
+
+
+def roughness(log_slopes: Tensor) -> Tensor:
+    """Minus a view's log prior, for (blocks, views, k, knots) log slopes.
+
+    It keeps the functions straight where no samples fall, so that new ones are not flung out.
+    """
+    return _STIFFNESS * log_slopes.diff().square().sum() / log_slopes.shape[1]
 
 
 def tabulate(slopes: Tensor) -> Tensor:
