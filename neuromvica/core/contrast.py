@@ -12,7 +12,7 @@ from neuromvica.core.conditional import Conditional
 from neuromvica.core.critic import Critic, logistic_loss
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.flow import Flow, descend
-from neuromvica.core.information import information, pointwise_information, z_score
+from neuromvica.core.information import z_score
 from neuromvica.core.moments import leave_one_out_isc, spread_out
 from neuromvica.core.pairing import Encoders, Pairing
 from neuromvica.core.settings import Progress, Settings
@@ -24,6 +24,7 @@ _STALLED = 0.01  # nats of likelihood per component that a round must gain for a
 _SAMPLE = 4000  # samples for the linear unmixing between rounds
 _SCORED = 4  # pairs of views that one contrastive step scores
 _RIGID_ROUNDS = 2
+_COOLING = 0.7
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,7 @@ class Trainer:
         if not outputs.isfinite().all():
             lost = outputs.new_full((), -torch.inf)
             return Candidate(encoders, lost.expand(len(self.test)), lost.expand(self.pairing.k))
-        own, partner, present = self.pairing.pair(outputs, self.test)
-        nats = pointwise_information(own, partner, present)
-        return Candidate(encoders, nats.sum((0, 2)), information(nats, present, self.clock.memory))
+        return Candidate(encoders, *self.pairing.information(outputs, self.test, self.clock.memory))
 
     def run(self, linear: Encoders, progress: Progress) -> Verdict:
         """Raise the likelihood in ever longer rounds while that pays, then contrast."""
@@ -95,15 +94,26 @@ class Trainer:
         lowest, improving = torch.inf, True
         while improving and steps > 0:
             progress(f"Training nonlinear encoders, round {len(rounds) + 1}", 0)
-            flexible = len(rounds) >= _RIGID_ROUNDS or not self._correlated(latest.encoders)
-            encoders, cost = self._raise_likelihood(latest.encoders, steps, flexible, progress)
+            correlated = self._correlated(latest.encoders)
+            flexible = len(rounds) >= _RIGID_ROUNDS or not correlated
+            # A step's noise grows with k, and matters more as the fit sharpens.
+            rate = (
+                self.settings.learning_rate * min(1, 10 / k) * _COOLING ** max(len(rounds) - 2, 0)
+            )
+            encoders, cost = self._raise_likelihood(
+                latest.encoders, steps, rate, flexible, progress
+            )
             latest = self.judge(encoders)
             promising = latest.nats > start.nats
             if promising:
                 latest = self._realign(latest)
                 # The likelihood shows progress more sharply, but can rise with no gain in sharing.
                 best = latest if cost < lowest else best
-            improving, lowest = promising and cost < lowest - _STALLED * k, min(cost, lowest)
+            # Uncorrelated views show no gain until late; a rigid round may stall where the next won't.
+            improving = (promising or not correlated) and (
+                cost < lowest - _STALLED * k or not flexible
+            )
+            lowest = min(cost, lowest)
             rounds.append(Round("likelihood", steps, latest.nats, cost))
             steps = min(2 * steps, max(400, 80 * k), limit - sum(done.steps for done in rounds))
         progress("Contrastive training", 0)
@@ -115,8 +125,10 @@ class Trainer:
 
     def _deepen(self, linear: Encoders) -> list[Encoder]:
         """Append straight blocks on random axes, fewer where samples are scarce."""
-        n_independent = len(self.train) // (1 + self.clock.memory)
-        blocks = self.settings.n_blocks or min(max(n_independent // (20 * self.pairing.k), 2), 8)
+        n_independent, k = len(self.train) // (1 + self.clock.memory), self.pairing.k
+        blocks = self.settings.n_blocks or min(
+            max(n_independent // (20 * k), 2), 8 if k <= 12 else 12
+        )
         deeper = []
         for encoder in linear:
             noise = torch.randn(blocks, *encoder.matrices.shape[1:], generator=self.random)
@@ -154,7 +166,7 @@ class Trainer:
         return [flow.current()[0] for flow in flows]
 
     def _raise_likelihood(
-        self, encoders: Encoders, steps: int, flexible: bool, progress: Progress
+        self, encoders: Encoders, steps: int, rate: float, flexible: bool, progress: Progress
     ) -> tuple[list[Encoder], float]:
         """Train, and also give the held-out negative log likelihood of a view."""
         conditional = Conditional(*self._pairs(encoders, self.sample), flexible)
@@ -174,7 +186,6 @@ class Trainer:
             prior = torch.stack([spline.roughness(e.log_slopes) for e in current]).sum()
             return cost(current, log_determinants[0], self._draw()) + prior / n_independent
 
-        rate = self.settings.learning_rate
         head = (conditional.parameters, rate)
         trained = self._descend(encoders, loss, head, rate, steps, progress)
         log_determinant = torch.linalg.slogdet(trained[0].matrices)[1].sum(0)

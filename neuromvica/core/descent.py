@@ -11,6 +11,7 @@ from torch import Tensor
 State = TypeVar("State")
 _HISTORY = 8
 _HALVINGS = 12
+_PATIENCE, _CRAWL = 10, 100
 
 
 def minimise(
@@ -26,7 +27,8 @@ def minimise(
 
     `move` applies a step shaped like `size` to a state, differentiably. `precondition` multiplies
     a gradient by an approximate inverse Hessian. The search has converged once the decrease that
-    the next step promises is below `tolerance`.
+    the next step promises is below `tolerance`, or once ten steps together have gained less than
+    a hundred times that, as happens along directions that the data leave undetermined.
     """
 
     def evaluate(at: State) -> tuple[float, Tensor]:
@@ -37,7 +39,9 @@ def minimise(
 
     history: deque[tuple[Tensor, Tensor]] = deque(maxlen=_HISTORY)
     value, gradient = evaluate(state)
+    recent: deque[float] = deque(maxlen=_PATIENCE)
     for iteration in range(max_iterations):
+        recent.append(value)
         direction, shares = gradient.clone(), []
         for step, change in reversed(history):
             shares.append(step @ direction / (step @ change))
@@ -45,7 +49,8 @@ def minimise(
         direction = precondition(state, direction)
         for (step, change), share in zip(history, reversed(shares), strict=True):
             direction += (share - change @ direction / (step @ change)) * step
-        if gradient @ direction < tolerance:
+        crawling = len(recent) == _PATIENCE and recent[0] - value < _CRAWL * tolerance
+        if crawling or gradient @ direction < tolerance:
             return state, iteration, True
 
         step = -direction / direction.abs().max().clamp_min(1)

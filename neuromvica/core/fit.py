@@ -12,7 +12,6 @@ from neuromvica.core.contrast import Trainer
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.fusion import Fusion, pair_correlations
 from neuromvica.core.gauge import scalar_maps
-from neuromvica.core.information import information, pointwise_information
 from neuromvica.core.model import Coder, Model
 from neuromvica.core.moments import centre, deviation, regress, spread_out
 from neuromvica.core.plan import Plan, Whitened, make_plan
@@ -81,7 +80,7 @@ def fit(data: Data, settings: Settings, reference: int | None, progress: Progres
     progress("Fusing the views", 0)
     pairing, everything = solution.pairing, torch.arange(len(data.runs), device=data.runs.device)
     encoders = pairing.standardise(solution.encoders, everything)
-    if solution.split is not None and reference is None:
+    if solution.split is not None and pairing.additive:
         train = solution.split.train.nonzero()[:, 0]
         maps = scalar_maps(
             pairing.outputs(encoders, train), pairing.present[:, train], settings.seed
@@ -136,8 +135,7 @@ def _assess(
     fair, present = outputs if unseen is None else unseen, pairing.present * usable[:, None]
     samples = spread_out(usable.nonzero()[:, 0], _DIAGNOSED)
     sparse = memory * len(samples) // int(usable.sum())
-    own, partner, both = pairing.pair(fair[:, samples], samples)
-    nats = information(pointwise_information(own, partner, both), both, sparse)
+    nats = pairing.information(fair[:, samples], samples, sparse)[1]
     if unseen is None:  # what an unmixing of so few parameters gains by chance is known
         nats = nats - (plan.width - 1) * (1 + memory) / (2 * usable.sum())
     order = nats.argsort(descending=True, stable=True)

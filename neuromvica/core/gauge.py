@@ -1,7 +1,8 @@
 """Stage D's scalar maps, which undo each view's leftover distortion of each component.
 
-The right maps make a component the source plus noise of constant variance. They are fitted by the
-Gaussian likelihood of the residuals from the mean, with the maps' log slopes.
+The right maps make a component the source plus noise that does not depend on it. They are fitted by
+the likelihood of the residuals from the mean, with the maps' log slopes. The residuals' density is
+free, as a Gaussian one would bend the maps to make heavy-tailed noise look Gaussian.
 """
 
 import torch
@@ -10,31 +11,63 @@ from torch import Tensor
 from neuromvica.core import spline
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.flow import descend, zeros
-from neuromvica.core.moments import average, paired
+from neuromvica.core.information import z_score
+from neuromvica.core.moments import average, mean_of_others, paired, standardise
 
-_STEPS, _BATCH = 150, 512
+_STEPS, _BATCH, _DEPTH = 200, 512, 3
+_Z_DISTORTED, _MIN_GAIN = 3.0, 0.2
 
 
 def scalar_maps(outputs: Tensor, present: Tensor, seed: int) -> Encoder:
     """Fit monotone maps to (views, time, k) components of about unit variance."""
     n_views, n_samples, k = outputs.shape
     present, bumps = paired(present), spline.bumps(outputs)
-    bends, shifts = zeros(outputs, 1, n_views, k, len(bumps)), zeros(outputs, n_views, 1, k)
-    unit = torch.eye(k).to(outputs).expand(2, n_views, k, k)
+    bends, shifts = zeros(outputs, _DEPTH, n_views, k, len(bumps)), zeros(outputs, n_views, 1, k)
+    shape = zeros(outputs, k, len(bumps))
+    unit = torch.eye(k).to(outputs).expand(_DEPTH + 1, n_views, k, k)
     random = torch.Generator().manual_seed(seed)
 
     def maps() -> Encoder:
-        return Encoder(unit, torch.zeros_like(unit[..., :1]), bends @ bumps)
+        return Encoder(unit, torch.zeros_like(unit[..., :1]), bends @ bumps / _DEPTH)
 
     def loss() -> Tensor:
         rows = torch.randint(n_samples, (_BATCH,), generator=random)
-        seen = present[:, rows]
-        values, slopes = maps().encode_with_slopes(outputs[:, rows])
+        seen, current = present[:, rows], maps()
+        values, slopes = current.encode_with_slopes(outputs[:, rows])
         values, count = (values + shifts) * seen, seen.sum(0).clamp_min(1)
-        power = average((values - values.sum(0) / count).square(), seen) + 1e-8
+        residuals = values - values.sum(0) / count
+        scale = (average(residuals.square(), seen) + 1e-8).sqrt()
+        table = spline.tabulate((shape @ bumps).exp()).expand(n_views, -1, -1, -1)
+        gaussian, stretch = spline.bend((residuals / scale).mT, table)
+        costs = gaussian.mT.square() / 2 - (slopes * stretch.mT / scale).log()
         # N views leave N - 1 free residuals.
-        cost = ((power.log() / 2 - slopes.log()) * seen * (1 - 1 / count)).mean() * k
-        return cost + spline.roughness(bends @ bumps) / n_samples
+        cost = (costs * seen * (1 - 1 / count)).mean() * k
+        return cost + spline.roughness(current.log_slopes) / n_samples
 
-    descend(loss, [([bends, shifts], 0.02)], _STEPS)
+    descend(loss, [([bends, shifts], 0.04), ([shape], 0.02)], _STEPS)
     return maps()
+
+
+def differently_distorted(outputs: Tensor, present: Tensor, memory: int) -> bool:
+    """Whether views agree much better once each component has one distribution in all of them.
+
+    Shared information cannot see this, as it ignores how single components are bent. Noise of one
+    kind gives all views one distribution, however skewed, so that does not count as distortion.
+    """
+    present = paired(present)
+    outputs, counts = standardise(outputs, present), present.sum(1, keepdim=True)
+    ordered, order = outputs.masked_fill(present == 0, torch.inf).sort(1)
+    length = outputs.shape[1]
+    places = torch.arange(length, device=outputs.device)[:, None]
+    quantiles = ordered.gather(1, (places * counts // length).long().expand_as(order))
+    typical = quantiles.nan_to_num(posinf=0).mean(0).expand_as(outputs)
+    ranks = (places * length // counts.clamp_min(1)).long().clamp_max(length - 1)
+    alike = torch.empty_like(outputs).scatter_(1, order, typical.gather(1, ranks.expand_as(order)))
+    before, after = (
+        (x - mean_of_others(x, present)).square().sum((0, 2))
+        for x in (outputs, standardise(alike, present))
+    )
+    return (
+        bool(after.sum() < (1 - _MIN_GAIN) * before.sum())
+        and z_score(before - after, memory) > _Z_DISTORTED
+    )

@@ -9,6 +9,7 @@ from neuromvica.core.comon import jacobi_rotation
 from neuromvica.core.curvature import MIN_CURVATURE, newton_step
 from neuromvica.core.density import Density
 from neuromvica.core.descent import minimise
+from neuromvica.core.fusion import Fusion, pair_correlations
 from neuromvica.core.information import gaussian_scores, pointwise_information
 from neuromvica.core.likelihood import (
     NOISE_FLOOR,
@@ -22,6 +23,7 @@ from neuromvica.core.likelihood import (
 from neuromvica.core.moments import (
     centre,
     covariance,
+    deviation,
     inverse_root,
     leave_one_out_isc,
     mean_of_others,
@@ -81,7 +83,7 @@ def _maximise(views: Tensor, present: Tensor, memory: int, tied: bool, precise: 
     problem = _Problem(views @ whitening, present, memory, tied)
     state, iterations = problem.start(), 0
     for budget, tolerance in _ROUNDS if precise else _ROUNDS[:2]:
-        problem.adapt(state)
+        state = problem.adapt(state)
         state, spent, converged = minimise(
             state,
             torch.cat([part.flatten() for part in state]),
@@ -145,24 +147,25 @@ class _Problem:
         rotation = jacobi_rotation(stacked.float(), max_sweeps=6, tolerance=0.05)[0].double()
         return turns @ rotation, initial_log_precision(aligned @ rotation, present)
 
-    def adapt(self, state: State) -> None:
-        """Refit the densities."""
-        mean = self._mean(state)[0]
-        self.shapes = Shapes(Density.fit(mean, len(mean) / (1 + self.memory)))
-        self.variance = mean.square().mean(0)
+    def adapt(self, state: State) -> State:
+        """Refit the densities. Non-Gaussian noise also sets the precisions, which then stay."""
+        mean, noise_shape = self._mean(state)[0], None
         if len(self.white) > 1:
             noise = self._residuals(state, mean)
             density = Density.fit(noise, len(noise) / (1 + self.memory) * (1 - 1 / len(self.white)))
             if density.curvature.mean() > _NON_GAUSSIAN:
-                self.shapes = Shapes(self.shapes.source, density)
+                state, noise_shape = self._match_moments(state[0]), density
+                mean = self._mean(state)[0]
+        self.shapes = Shapes(Density.fit(mean, len(mean) / (1 + self.memory)), noise_shape)
+        self.variance = mean.square().mean(0)
+        return state
 
     def move(self, state: State, step: Tensor) -> State:
         matrices, log_precision = state
         relative, shift = step.split([matrices.numel(), log_precision.numel()])
-        return (
-            torch.baddbmm(matrices, matrices, relative.view_as(matrices)),
-            log_precision + shift.view_as(log_precision),
-        )
+        # Free precisions would exploit the residuals' density, by making one view the whole mean.
+        shift = shift.view_as(log_precision) * (self.shapes.noise is None)
+        return torch.baddbmm(matrices, matrices, relative.view_as(matrices)), log_precision + shift
 
     def cost(self, state: State) -> Tensor:
         matrices, log_precision = state
@@ -186,6 +189,20 @@ class _Problem:
         weights = self.share / noise / (self.share / noise).sum(0)
         noise_curvature = self.share * ((1 - weights).square() + MIN_CURVATURE) / 2
         return torch.cat([step.flatten(), shift / noise_curvature.flatten()])
+
+    def _match_moments(self, matrices: Tensor) -> State:
+        outputs, present = self.white[:, self.subset] @ matrices, self.present[:, self.subset]
+        n_independent = present.sum((1, 2)) / (1 + self.memory)
+        loadings = Fusion.fit(pair_correlations(outputs, present), n_independent).loadings
+        noise = deviation(outputs, present) * (1 - loadings.square()).sqrt()
+        if self.tied:
+            return matrices, -2 * (noise[:, 0] + NOISE_FLOOR).log()
+        gains = (
+            loadings.mean(0)
+            / loadings.clamp_min(0.2 * loadings.mean(0))
+            / deviation(outputs, present)
+        )
+        return matrices * gains, -2 * (noise * gains + NOISE_FLOOR)[:, 0].log()
 
     def _mean(self, state: State) -> tuple[Tensor, Tensor]:
         precision = precisions(state[1])

@@ -57,6 +57,15 @@ def inverse_root(matrix: Tensor) -> Tensor:
     return vectors * gains.unsqueeze(-2) @ vectors.mT
 
 
+def whiten_in_order(values: Tensor, present: Tensor) -> Tensor:
+    """Give each view's components unit variance, less what its earlier components explain."""
+    centred = centre(values, present)
+    within = covariance(centred, present).double()
+    floor = (1e-5 * within.diagonal(0, -2, -1) + TINY**2).diag_embed()
+    factor = torch.linalg.cholesky(within + floor, upper=True)
+    return centred @ factor.inverse().to(values.dtype)
+
+
 def outer_product(rows: Tensor) -> Tensor:
     """``rows @ rows.T``, computing each pair of row blocks once because it is symmetric."""
     size = rows.shape[-2]

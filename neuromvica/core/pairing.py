@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from neuromvica.core.encoder import Encoder
+from neuromvica.core.fusion import Fusion, pair_correlations
+from neuromvica.core.information import gaussian_scores, information, pointwise_information
 from neuromvica.core.linear import Unmixing, unmix
 from neuromvica.core.moments import average, mean_of_others, paired, standardise
 
@@ -40,6 +42,11 @@ class Pairing:
         """The number of components."""
         return self.inputs[0].shape[-1]
 
+    @property
+    def additive(self) -> bool:
+        """Whether the views are separate noisy copies of a source, so that scalar maps apply."""
+        return len(self.inputs) == 1 and not self.one_encoder
+
     def outputs(self, encoders: Encoders, samples: Tensor) -> Tensor:
         """(views, samples, k) every view's components."""
         stacks = zip(encoders, self.inputs, strict=True)
@@ -50,6 +57,25 @@ class Pairing:
         """(pairs, samples, k) components and their partners, and where both are present."""
         present = paired(self.present[:, samples])
         return outputs, mean_of_others(outputs * present, present), present
+
+    def information(self, outputs: Tensor, samples: Tensor, memory: int) -> tuple[Tensor, Tensor]:
+        """The nats that components share with their partners: (samples,) summed, and (k,) a view.
+
+        Views are ranked and weighted before they are averaged, so that no rescaling or bending of
+        single components can change the result.
+        """
+        present = self.present[:, samples]
+        if len(outputs) > 2:
+            outputs, n_independent = (
+                gaussian_scores(outputs, present),
+                present.sum((1, 2)) / (1 + memory),
+            )
+            outputs = (
+                outputs * Fusion.fit(pair_correlations(outputs, present), n_independent).weights
+            )
+        own, partner, both = self.pair(outputs, samples)
+        nats = pointwise_information(own, partner, both)
+        return nats.sum((0, 2)), information(nats, both, memory)
 
     def unmix(
         self, encoders: Encoders, samples: Tensor, memory: int, precise: bool

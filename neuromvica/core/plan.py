@@ -195,18 +195,20 @@ def make_plan(
     if reference is not None:
         return Referenced(summary, present, clock, settings, reference)
     principal = _narrow(summary, present, clock, settings)
-    if principal is None:
-        return Regressed(summary, present, clock, settings, progress)
-    k = settings.n_components
-    if k is None:
-        width = int(principal.ranks[0])
+    if principal is not None:
+        width, k = int(principal.ranks[0]), settings.n_components
+        if k == width:
+            return Whitened(summary, present, clock, principal, k)
         white = Summary(principal.whiten(width).outputs, False, principal.ranks.float(), None, None)
-        k = (
-            Selector(white, present, clock, settings.seed)
-            .assess(Penalties(None, 0.01), width)
-            .n_shared
+        evidence = Selector(white, present, clock, settings.seed).assess(
+            Penalties(None, 0.01), width
         )
-    return Whitened(summary, present, clock, principal, k)
+        # Where more dimensions are shared than asked for, the rest may be functions of the first k.
+        if k is None or evidence.n_shared <= k:
+            plan = Whitened(summary, present, clock, principal, k or evidence.n_shared)
+            plan.record["held_out"] = evidence.record()
+            return plan
+    return Regressed(summary, present, clock, settings, progress)
 
 
 def _check_ranks(ranks: Tensor, k: int) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from neuromvica.core.moments import centre, inverse_root, mean_of_others, outer_product, paired
+from neuromvica.core.moments import centre, mean_of_others, outer_product, paired, whiten_in_order
 from neuromvica.core.ridge import Ridge
 from neuromvica.core.summary import Summary
 
@@ -81,10 +81,8 @@ class Reducer:
             design = centre(scores, train)
             projector = torch.linalg.pinv(outer_product(design.flatten(0, 1).T), hermitian=True)
         for _ in range(ALTERNATIONS):
-            outputs = centre(outputs, train)
-            total = outputs.sum(0)
-            whitening = inverse_root(total.T @ total) * train.sum().sqrt()
-            targets = centre(mean_of_others(outputs, train), train) @ whitening
+            # Whitened in order and per view, or weak dimensions drift into copies of strong ones.
+            targets = whiten_in_order(mean_of_others(centre(outputs, train), train), train)
             if scores is None:
                 individual = solve(targets)
                 outputs = data @ individual

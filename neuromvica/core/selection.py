@@ -39,7 +39,7 @@ class Evidence:
     @property
     def score(self) -> float:
         """What the penalties maximise. Squaring keeps unshared dimensions from adding noise."""
-        correlation = self.correlation.clamp(-0.999999, 0.999999)
+        correlation = self.correlation.clamp(-0.1, 0.999999)
         return float((-correlation.sign() * (-correlation.square()).log1p()).sum())
 
     @property
@@ -66,7 +66,10 @@ def _agreement(outputs: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor
     earlier = torch.linalg.qr(outputs.sum(0)[:, : length // 2])[0]
     novel = centre(outputs - earlier @ (earlier.T @ outputs).triu(1), present)
     novel = standardise(novel, present) * (novel.square().sum(1, keepdim=True) > 1e-6 * length)
-    products = novel.sum(0).square().sum(0) - novel.square().sum((0, 1))
+    # That removal can turn disagreement into agreement, so the lower of the two counts.
+    products = torch.minimum(
+        *(x.sum(0).square().sum(0) - x.square().sum((0, 1)) for x in (outputs, novel))
+    )
     # Shifting each view in time at random gives this variance, whatever the autocorrelation.
     power = torch.fft.rfft(novel, dim=1).abs().square() / length
     variances = 4 * (power.sum(0).square() - power.square().sum(0)).sum(0)

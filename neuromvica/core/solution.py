@@ -9,6 +9,7 @@ from torch import Tensor
 
 from neuromvica.core.contrast import Trainer, Verdict
 from neuromvica.core.encoder import Encoder
+from neuromvica.core.gauge import differently_distorted
 from neuromvica.core.pairing import Encoders, Pairing
 from neuromvica.core.settings import Progress, Settings
 from neuromvica.core.splits import Clock, Split
@@ -47,16 +48,19 @@ def solve(
         progress("Unmixing without the held-out time", 0)
         start = pairing.unmix(unchanged(pairing), trainer.sample, clock.memory, precise=False)[0]
         verdict = trainer.run(start, progress)
+        held_out = pairing.outputs(start, trainer.test), pairing.present[:, trainer.test]
+        distorted = pairing.additive and differently_distorted(*held_out, clock.memory)
         record["nonlinear"] = {
             "held_out_samples": len(trainer.test),
             "linear_nats": verdict.linear.nats,
             "nonlinear_nats": verdict.nonlinear.nats,
             "z": verdict.z,
-            "wins": verdict.nonlinear_wins,
+            "distorted": distorted,
+            "wins": verdict.nonlinear_wins or distorted,
             "rounds": [done._asdict() for done in verdict.rounds],
             "converged": verdict.converged,
         }
-        if verdict.nonlinear_wins or settings.mixing == "nonlinear":
+        if record["nonlinear"]["wins"] or settings.mixing == "nonlinear":
             return Solution(pairing, verdict.nonlinear.encoders, split, record, verdict)
     progress("Unmixing", 0)
     pairing = pairing_on(clock.usable)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from neuromvica.core.diagnostics import identified
-from neuromvica.core.information import information, pointwise_information
 from neuromvica.core.model import Coder
 from neuromvica.core.moments import regress, spread_out
 from neuromvica.core.pairing import Pairing
@@ -51,8 +50,7 @@ def fit_series(
     encoders = pairing.standardise(solution.encoders, samples)
     samples = spread_out(samples, 5000)
     outputs = pairing.outputs(encoders, samples)
-    pairs = pairing.pair(outputs, samples)
-    order = information(pointwise_information(*pairs), pairs[2], 0).argsort(descending=True)
+    order = pairing.information(outputs, samples, 0)[1].argsort(descending=True)
     turn = torch.eye(k).to(white)[None, :, order]
     encoder = pairing.follow(encoders, turn, torch.zeros_like(white[:, :1]))[0]
     filters = reduction.filters(summary, 0, values)
@@ -63,5 +61,5 @@ def fit_series(
         outputs[0][:, order].cpu(),
     )
     sparse = clock.memory * len(samples) // int(follows.sum())
-    told_apart = identified(outputs[..., order], pairs[2], sparse)
+    told_apart = identified(outputs[..., order], both[:, samples], sparse)
     return coder, {**solution.record, "identified": told_apart.tolist()}

@@ -87,7 +87,7 @@ def simulate_views(
     corruption
         ``"additive"``: z = s + n. ``"signal-dependent"``: z = s + n·(1 + |s|) / 2.
         ``"quartic"``: p(z | s) ∝ exp(-(z²s² + z⁴s⁴)), so that views are dependent but
-        uncorrelated; it takes no `noise`, and z has very heavy tails unless s keeps away from 0.
+        uncorrelated; it takes no `noise`. As it has no density at s = 0, s moves 0.25 outwards.
     noise_sd
         One value, one per view, or (views, sources). A view with 0 is noiseless: z = s.
     mixing
@@ -110,6 +110,7 @@ def simulate_views(
     sd = sd.reshape(n_views, 1, -1) if sd.ndim else sd
     shared, shape = DISTRIBUTIONS[sources](rng, (n_samples, n_sources)), (n_samples, n_sources)
     if corruption == "quartic":
+        shared += np.sign(shared) * 0.25
         corrupted = np.where(sd > 0, _quartic(rng, (n_views, *shape)) / np.abs(shared), shared)
     else:
         gain = 1.0 if corruption == "additive" else (1 + np.abs(shared)) / 2
