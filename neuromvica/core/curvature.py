@@ -13,7 +13,12 @@ MIN_CURVATURE = 0.02
 
 
 def newton_step(
-    gradient: Tensor, noise: Tensor, share: Tensor, variance: Tensor, shapes: Shapes
+    gradient: Tensor,
+    noise: Tensor,
+    share: Tensor,
+    variance: Tensor,
+    shapes: Shapes,
+    prior: tuple[Tensor | float, float],
 ) -> Tensor:
     """Solve for a relative gradient: (views, k, k), or (1, k, k) where the views are tied.
 
@@ -23,6 +28,8 @@ def newton_step(
         (views, k) noise variances, and (views, 1) the fraction of the samples that each view has.
     variance
         (k,) the variance of the views' weighted mean.
+    prior
+        `MapPrior.curvature`, for tied views.
     """
     precision = share / noise
     total = precision.sum(0)
@@ -36,7 +43,9 @@ def newton_step(
     own = own + (signal + noise)[..., None] * (stiffness * precision)[:, None]
     coupling, together = share[..., None].expand_as(own), signal[:, None] * softening
     if len(gradient) == 1:
-        return _apply(_invert(_lift(own.sum(0) + together, coupling.sum(0))), gradient)
+        return _apply(
+            _invert(_lift(own.sum(0) + together + prior[0], coupling.sum(0) + prior[1])), gradient
+        )
 
     inverse, along = _invert(_lift(own, coupling)), weights[:, None]
     step = _apply(inverse, gradient)

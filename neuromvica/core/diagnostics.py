@@ -4,19 +4,16 @@ import torch
 from torch import Tensor
 
 from neuromvica.core.fusion import Fusion, pair_correlations
-from neuromvica.core.information import gaussian_scores, information, pointwise_information
+from neuromvica.core.information import (
+    gaussian_scores,
+    information,
+    negentropy,
+    pointwise_information,
+)
 from neuromvica.core.moments import TINY, average, covariance, paired, standardise
 
 # Above this correlation two views are one recording. Trained encoders match copies less exactly.
 _COPY = {True: 1 - 1e-6, False: 0.9995}
-
-
-def negentropy(values: Tensor, present: Tensor) -> Tensor:
-    """(views, k) nats of departure from a Gaussian, by Hyvärinen's two bounded functions."""
-    u = standardise(values, present)
-    bell = (u * u / -2).clamp_min(-30).exp()
-    odd, even = average(u * bell, present), average(bell, present) - 0.5**0.5
-    return (36 / (8 * 3**0.5 - 9) * odd.square() + 24 / (16 * 3**0.5 - 27) * even.square())[:, 0]
 
 
 def dependence(outputs: Tensor, present: Tensor) -> Tensor:
@@ -34,12 +31,13 @@ def copies(correlations: Tensor, linear: bool) -> list[tuple[int, int]]:
     return [(first, second) for first, second in same.nonzero().tolist()]
 
 
-def identified(outputs: Tensor, present: Tensor, memory: int) -> Tensor:
+def identified(outputs: Tensor, present: Tensor, memory: int, maps: Tensor | None = None) -> Tensor:
     """(k,) whether the data tell each component from a rotation of it with any other.
 
-    A pair is told apart if either one's mean or residuals over views are not Gaussian, or if their
-    noise levels differ. The thresholds are in standard errors, just above what a fit's search over
-    k dimensions finds in Gaussian sources with equal Gaussian noise.
+    A pair is told apart if either one's mean or residuals over views are not Gaussian, or its
+    (features, k) `maps` if the fit used them, or if their noise levels differ. The thresholds are in
+    standard errors, just above what a fit's search over k dimensions finds in Gaussian sources with
+    equal Gaussian noise.
     """
     n_views, _, k = outputs.shape
     present = paired(present)
@@ -51,6 +49,10 @@ def identified(outputs: Tensor, present: Tensor, memory: int) -> Tensor:
     shape = torch.maximum(
         n * negentropy(mean, seen), n_residuals * negentropy(residuals, present.flatten(0, 1)[None])
     )[0]
+    if maps is not None:  # features count half, as neighbours and mirror images are alike
+        shape = shape.maximum(
+            len(maps) / 2 * negentropy(maps[None], torch.ones_like(maps[None, :, :1]))[0]
+        )
     non_gaussian = (2 * shape).sqrt() > 2.5 + 1.15 * k**0.5
 
     # Log noise variances, relative to the mean's: their level, and their profile over the views.

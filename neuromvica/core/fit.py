@@ -12,6 +12,7 @@ from neuromvica.core.contrast import Trainer
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.fusion import Fusion, pair_correlations
 from neuromvica.core.gauge import scalar_maps
+from neuromvica.core.information import negentropy
 from neuromvica.core.model import Coder, Model
 from neuromvica.core.moments import centre, deviation, regress, spread_out
 from neuromvica.core.plan import Plan, Whitened, make_plan
@@ -149,13 +150,17 @@ def _assess(
     copies = diagnostics.copies(correlations, linear=solution.split is None)
     trained = spread_out(plan.clock.usable.nonzero()[:, 0], 4 * _DIAGNOSED)
     step = memory * len(trained) // int(plan.clock.usable.sum())
-    told_apart = diagnostics.identified(outputs[:, trained], pairing.present[:, trained], step)
+    guided = solution.record.get("linear", {}).get("used_maps")
+    maps = plan.maps(outputs, plan.clock.usable) if guided else None
+    told_apart = diagnostics.identified(
+        outputs[:, trained], pairing.present[:, trained], step, maps
+    )
     fair, present = fair[:, samples], present[:, samples]
     components = slice(None if reference is None else 1)
     mean = fusion.posterior_mean(fair, present)[None]
     table = {
         "information": nats[order[:k]].clamp_min(0),
-        "negentropy": diagnostics.negentropy(mean, present.amax(0, keepdim=True))[0],
+        "negentropy": negentropy(mean, present.amax(0, keepdim=True))[0],
         "dependence": diagnostics.dependence(fair[components], present[components]),
         "identified": told_apart & (not copies),
         **diagnostics.residual_conditions(fair, present, fusion, sparse),

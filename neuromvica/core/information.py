@@ -56,3 +56,11 @@ def z_score(gains: Tensor, memory: int) -> float:
     if len(blocks) < 4:
         return 0.0
     return float(blocks.mean() / (blocks.std() + TINY) * len(blocks) ** 0.5)
+
+
+def negentropy(values: Tensor, present: Tensor) -> Tensor:
+    """(views, k) nats of departure from a Gaussian, by Hyvärinen's two bounded functions."""
+    u = standardise(values, present)
+    bell = (u * u / -2).clamp_min(-30).exp()
+    odd, even = average(u * bell, present), average(bell, present) - 0.5**0.5
+    return (36 / (8 * 3**0.5 - 9) * odd.square() + 24 / (16 * 3**0.5 - 27) * even.square())[:, 0]

@@ -30,12 +30,15 @@ class Pairing:
         Whether the views' linear unmixing is one matrix, as when they are already aligned.
     one_encoder
         Whether the views have one encoder altogether, as when they are lags of one series.
+    maps
+        (features, k) the group's patterns for tied inputs, if the views share a space.
     """
 
     inputs: Sequence[Tensor]
     present: Tensor
     tied: bool
     one_encoder: bool = False
+    maps: Tensor | None = None
 
     @property
     def k(self) -> int:
@@ -82,7 +85,8 @@ class Pairing:
     ) -> tuple[list[Encoder], Unmixing]:
         """Follow the encoders by stage B, fitted on some samples."""
         outputs, present = self.outputs(encoders, samples), self.present[:, samples]
-        found = unmix(outputs, present, memory, self.tied, precise)
+        maps = self.maps if encoders[0].is_linear else None  # linear encoders start as the identity
+        found = unmix(outputs, present, memory, self.tied, precise, maps)
         matrices = found.matrices.to(outputs.dtype).expand(len(outputs), -1, -1)
         # Quantiles keep the bulk of a heavy-tailed component within the splines' reach.
         origin = average(outputs, present)

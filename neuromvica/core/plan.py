@@ -48,6 +48,10 @@ class Plan:
         """Linear components as the folds' reductions give them, if the reduction can overfit."""
         return None
 
+    def maps(self, outputs: Tensor, train: Tensor) -> Tensor | None:
+        """The group's coarse (features, k) maps of components, if they are to guide stage B."""
+        return None
+
     def is_lossless(self, view: int) -> bool:
         """Whether a view's patterns come from its own components, and not the shared ones."""
         return True
@@ -120,7 +124,17 @@ class Regressed(Plan):
             (torch.linalg.eigvalsh(within * scale[:, None] * scale[..., None]) > 1e-8).sum(1),
             self.k,
         )
-        return Pairing([self.reduction.outputs], self.present, self.tied)
+        maps = self.maps(self.reduction.outputs, train)
+        return Pairing([self.reduction.outputs], self.present, self.tied, maps=maps)
+
+    def maps(self, outputs: Tensor, train: Tensor) -> Tensor | None:
+        scores, basis = self.summary.common, self.summary.basis
+        if scores is None or not self.tied or scores.shape[-1] < 4 * self.k:
+            return None
+        present = self.present * train[:, None]
+        courses, group = (centre(x, present).sum(0) for x in (outputs, scores))
+        maps = regress(courses, group).T
+        return maps if basis is None else basis.on_blocks(maps)
 
     def out_of_fold(self, outputs: Tensor) -> Tensor:
         joined = torch.zeros_like(outputs)

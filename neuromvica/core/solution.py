@@ -69,6 +69,7 @@ def solve(
     )
     record["linear"] = {
         "tied": pairing.tied,
+        "used_maps": found.used_maps,
         "iterations": found.iterations,
         "converged": found.converged,
     }

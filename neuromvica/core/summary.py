@@ -28,6 +28,10 @@ class CommonBasis:
     weights: Tensor
     axes: Tensor
 
+    def on_blocks(self, patterns: Tensor) -> Tensor:
+        """Turn (directions, k) patterns into (blocks, k) means over each block."""
+        return self.axes @ patterns * self.blocks.bincount().to(patterns.dtype).rsqrt()[:, None]
+
     def expand(self, filters: Tensor) -> Tensor:
         """Turn (directions, k) filters into (features, k) ones."""
         return (self.axes @ filters)[self.blocks] * self.weights[:, None]
