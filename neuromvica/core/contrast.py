@@ -1,5 +1,6 @@
 """Stage C: train nonlinear encoders, and judge them on held-out time."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,7 +21,10 @@ from neuromvica.core.splits import Clock, Split
 
 Z_BETTER = 3.0
 MIN_GAIN = 0.02  # of the information, and in nats per component: less is not worth a nonlinear map
-_STALLED = 0.01  # nats of likelihood per component that a round must gain for another to follow
+# A round must gain this, in nats of likelihood per component and as a share of the information, for
+# another to follow. Information under _TELLING nats a component is too noisy to count.
+_STALLED, _TELLING = 0.01, 0.2
+_CONTRASTIVE_STEPS = 100
 _SAMPLE = 4000  # samples for the linear unmixing between rounds
 _SCORED = 4  # pairs of views that one contrastive step scores
 _RIGID_ROUNDS = 2
@@ -76,6 +80,7 @@ class Trainer:
         self.sample = spread_out(self.train, _SAMPLE)
         self.batch = min(len(self.train), 256 if len(pairing.present) <= 4 else 128)
         self.random = torch.Generator().manual_seed(settings.seed)
+        self.rounds: list[Round] = []
 
     def judge(self, encoders: Encoders) -> Candidate:
         """Score encoders on the held-out samples."""
@@ -86,42 +91,54 @@ class Trainer:
         return Candidate(encoders, *self.pairing.information(outputs, self.test, self.clock.memory))
 
     def run(self, linear: Encoders, progress: Progress) -> Verdict:
-        """Raise the likelihood in ever longer rounds while that pays, then contrast."""
-        start, limit, k = self.judge(linear), self.settings.max_steps, self.pairing.k
-        best = latest = replace(start, encoders=self._deepen(linear))
-        first = steps = min(max(8 * len(self.train) // self.batch, 30), 200, limit)
-        rounds: list[Round] = []
-        lowest, improving = torch.inf, True
-        while improving and steps > 0:
-            progress(f"Training nonlinear encoders, round {len(rounds) + 1}", 0)
+        """Warm up on the likelihood, then contrast, each for as long as held-out time gains."""
+        start = self.judge(linear)
+        steps = min(max(8 * len(self.train) // self.batch, 30), 200, self.settings.max_steps)
+        best, converged = self._warm_up(
+            replace(start, encoders=self._deepen(linear)), steps, progress
+        )
+        steps = min(steps, _CONTRASTIVE_STEPS)
+        while True:
+            progress("Contrastive training", 0)
+            before, latest = best, self.judge(self._contrast(best.encoders, steps, progress))
+            self.rounds.append(Round("contrastive", steps, latest.nats, None))
+            best = latest if latest.nats > best.nats else best
+            if not self._compare(before, latest, True).nonlinear_wins or self._steps_left() < steps:
+                return self._compare(start, best, converged)
+
+    def _warm_up(self, start: Candidate, steps: int, progress: Progress) -> tuple[Candidate, bool]:
+        """Raise the likelihood in ever longer rounds, and say whether it had stopped rising."""
+        best, latest, lowest, k = start, start, torch.inf, self.pairing.k
+        while steps > 0:
+            done, before = len(self.rounds), latest.nats
+            progress(f"Training nonlinear encoders, round {done + 1}", 0)
             correlated = self._correlated(latest.encoders)
-            flexible = len(rounds) >= _RIGID_ROUNDS or not correlated
+            flexible = done >= _RIGID_ROUNDS or not correlated
             # A step's noise grows with k, and matters more as the fit sharpens.
-            rate = (
-                self.settings.learning_rate * min(1, 10 / k) * _COOLING ** max(len(rounds) - 2, 0)
-            )
+            rate = self.settings.learning_rate * min(1, 10 / k) * _COOLING ** max(done - 2, 0)
             encoders, cost = self._raise_likelihood(
                 latest.encoders, steps, rate, flexible, progress
             )
             latest = self.judge(encoders)
-            promising = latest.nats > start.nats
-            if promising:
+            # The likelihood shows progress more sharply, but can rise with no gain in sharing.
+            if latest.nats > start.nats:
                 latest = self._realign(latest)
-                # The likelihood shows progress more sharply, but can rise with no gain in sharing.
                 best = latest if cost < lowest else best
-            # Uncorrelated views show no gain until late; a rigid round may stall where the next won't.
-            improving = (promising or not correlated) and (
-                cost < lowest - _STALLED * k or not flexible
-            )
-            lowest = min(cost, lowest)
-            rounds.append(Round("likelihood", steps, latest.nats, cost))
-            steps = min(2 * steps, max(400, 80 * k), limit - sum(done.steps for done in rounds))
-        progress("Contrastive training", 0)
-        latest = self.judge(self._contrast(best.encoders, first, progress))
-        rounds.append(Round("contrastive", first, latest.nats, None))
-        best = latest if latest.nats > best.nats else best
-        z = z_score(best.by_sample - start.by_sample, self.clock.memory)
-        return Verdict(start, best, z, rounds, converged=not improving)
+            self.rounds.append(Round("likelihood", steps, latest.nats, cost))
+            # Uncorrelated views show their gain late, and only to the likelihood at first.
+            futile = not math.isfinite(cost) or (correlated and latest.nats <= start.nats)
+            level = before > _TELLING * k and abs(latest.nats - before) < _STALLED * before
+            if futile or (flexible and (level or cost > lowest - _STALLED * k)):
+                return best, True
+            lowest, steps = min(cost, lowest), min(2 * steps, max(400, 80 * k), self._steps_left())
+        return best, False
+
+    def _steps_left(self) -> int:
+        return self.settings.max_steps - sum(done.steps for done in self.rounds)
+
+    def _compare(self, old: Candidate, new: Candidate, converged: bool) -> Verdict:
+        z = z_score(new.by_sample - old.by_sample, self.clock.memory)
+        return Verdict(old, new, z, self.rounds, converged)
 
     def _deepen(self, linear: Encoders) -> list[Encoder]:
         """Append straight blocks on random axes, fewer where samples are scarce."""

@@ -117,7 +117,9 @@ class Reducer:
         """Filters in falling order of between-view over ridged within-view variance."""
         if penalty not in self._common_filters:
             variances, axes, between = self._common_problem
-            gains = (variances + penalty * variances.mean()).rsqrt()
+            # Weak directions are the rough ones in space, and are penalised more than strong ones.
+            typical = variances.mean()
+            gains = (variances + penalty * typical**2 / (variances + 1e-3 * typical)).rsqrt()
             self._common_filters[penalty] = (
                 axes * gains @ _leading(gains[:, None] * between * gains)
             )

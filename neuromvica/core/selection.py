@@ -14,7 +14,7 @@ from neuromvica.core.settings import Progress
 from neuromvica.core.splits import Clock
 from neuromvica.core.summary import Summary
 
-PENALTIES = tuple(10 ** (step / 2) for step in range(-7, 6))
+PENALTIES = tuple(10 ** (step / 2) for step in range(-7, 8))
 # Far above the usual 2 or 3, since folds share data and the penalties were chosen on them.
 Z_SHARED = 4.0
 
