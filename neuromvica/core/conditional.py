@@ -24,16 +24,15 @@ class Conditional:
         self.bends = zeros(own, own.shape[-1], len(self.bumps))
         self.parameters = [self.weights, self.bends]
 
-    def cost(self, own: Tensor, partner: Tensor, slopes: Tensor) -> Tensor:
-        """Minus the log density of every value, counting the `slopes` that encoded it."""
+    def cost(self, own: Tensor, partner: Tensor, log_slopes: Tensor) -> Tensor:
+        """Minus the log density of every value, counting the `log_slopes` that encoded it."""
         weights = self.weights.unbind()
         residual = torch.addcmul(own, partner, weights[0] - self.slope)
         log_scale = self.log_scale + weights[1]
         if not self.flexible:
-            return (residual / log_scale.exp()).square() / 2 + log_scale - slopes.log()
+            return (residual / log_scale.exp()).square() / 2 + log_scale - log_slopes
         side, size = partner.tanh(), partner.square().log1p()
         residual = (residual + weights[2]).addcmul(side, weights[3]).addcmul(size, weights[4])
         log_scale = log_scale.addcmul(side, weights[5]).addcmul(size, weights[6])
-        table = spline.tabulate((self.bends @ self.bumps).exp()).expand(len(own), -1, -1, -1)
-        gaussian, stretch = spline.bend((residual / log_scale.exp()).mT, table)
-        return gaussian.mT.square() / 2 + log_scale - (slopes * stretch.mT).log()
+        gaussian, stretch = spline.bend(residual / log_scale.exp(), self.bends @ self.bumps)
+        return gaussian.square() / 2 + log_scale - log_slopes - stretch

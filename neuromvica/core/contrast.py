@@ -190,12 +190,12 @@ class Trainer:
         n_independent = len(self.train) / (1 + self.clock.memory)
 
         def cost(encoders: Encoders, log_determinant: Tensor, samples: Tensor) -> Tensor:
-            outputs, slopes = encoders[0].encode_with_slopes(self.pairing.inputs[0][:, samples])
+            outputs, log_slopes = encoders[0].encode_with_slopes(self.pairing.inputs[0][:, samples])
             for encoder, stack in zip(encoders[1:], self.pairing.inputs[1:], strict=True):
                 predicted = encoder.encode(stack[:, samples])
                 outputs = torch.cat([outputs, predicted[..., : self.pairing.k]])
             own, partner, present = self.pairing.pair(outputs, samples)
-            costs = conditional.cost(own, partner, slopes).sum(-1) - log_determinant[:, None]
+            costs = conditional.cost(own, partner, log_slopes).sum(-1) - log_determinant[:, None]
             return (costs * present[..., 0]).sum() / present.sum().clamp_min(1)
 
         def loss(flows: list[Flow]) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from neuromvica.core import spline
 
-_CHUNK = 1 << 19  # values that pass through the chain together, so that they stay in the cache
+_CHUNK = 1 << 16  # values that pass through the chain together, so that they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -71,21 +71,17 @@ class Encoder:
 
     def encode(self, values: Tensor) -> Tensor:
         """Encode (views, time, k) values."""
-        length = max(1, _CHUNK // (len(values) * self.width))
+        length = max(256, _CHUNK // (len(values) * self.width))
         return torch.cat([self.encode_with_slopes(part)[0] for part in values.split(length, 1)], 1)
 
     def encode_with_slopes(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Also give the (views, time, k) products of the scalar functions' slopes."""
+        """Also give the (views, time, k) sums of the scalar functions' log slopes."""
         matrices, biases, tables = (
-            part.expand(-1, len(values), *part.shape[2:]).unbind()
+            part.expand(-1, len(values), *part.shape[2:])
             for part in (self.matrices, self.biases, spline.tabulate(self.log_slopes.exp()))
         )
-        columns = torch.baddbmm(biases[0], matrices[0], values.mT)
-        product = torch.ones_like(columns)
-        for matrix, bias, table in zip(matrices[1:], biases[1:], tables, strict=True):
-            columns, slopes = spline.bend(columns, table)
-            columns, product = torch.baddbmm(bias, matrix, columns), product * slopes
-        return columns.mT, product.mT
+        columns, logs = spline.chain(values.mT, matrices[:-1], biases[:-1], tables)
+        return torch.baddbmm(biases[-1], matrices[-1], columns).mT, logs.mT
 
     def decode(self, components: Tensor) -> Tensor:
         """The inverse of `encode`. Missing last components are taken to be zero."""

@@ -33,13 +33,12 @@ def scalar_maps(outputs: Tensor, present: Tensor, seed: int) -> Encoder:
     def loss() -> Tensor:
         rows = torch.randint(n_samples, (_BATCH,), generator=random)
         seen, current = present[:, rows], maps()
-        values, slopes = current.encode_with_slopes(outputs[:, rows])
+        values, log_slopes = current.encode_with_slopes(outputs[:, rows])
         values, count = (values + shifts) * seen, seen.sum(0).clamp_min(1)
         residuals = values - values.sum(0) / count
         scale = (average(residuals.square(), seen) + 1e-8).sqrt()
-        table = spline.tabulate((shape @ bumps).exp()).expand(n_views, -1, -1, -1)
-        gaussian, stretch = spline.bend((residuals / scale).mT, table)
-        costs = gaussian.mT.square() / 2 - (slopes * stretch.mT / scale).log()
+        gaussian, stretch = spline.bend(residuals / scale, shape @ bumps)
+        costs = gaussian.square() / 2 + scale.log() - log_slopes - stretch
         # N views leave N - 1 free residuals.
         cost = (costs * seen * (1 - 1 / count)).mean() * k
         return cost + spline.roughness(current.log_slopes) / n_samples

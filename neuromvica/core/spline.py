@@ -3,6 +3,8 @@
 The slope is continuous, which a likelihood's gradient needs, and constant beyond the end knots.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -43,44 +45,85 @@ def tabulate(slopes: Tensor) -> Tensor:
     return torch.stack([start, slope, pad(slopes.diff(), (1, 1))], -3)
 
 
-def bend(values: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-    """Apply the functions to (..., k, time) values, and return the results and their slopes."""
-    return _Bend.apply(values, table)
+def chain(
+    columns: Tensor, matrices: Tensor, biases: Tensor, tables: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Pass (views, k, time) columns through blocks of an affine map and then scalar functions.
+
+    The other arguments have one entry for each block. Returns the results, and the sums of the
+    functions' log slopes.
+    """
+    # In units of cells, so that a value's whole part is its cell.
+    return _Chain.apply(columns, matrices / WIDTH, (biases + REACH) / WIDTH + 1, tables)
+
+
+def bend(values: Tensor, log_slopes: Tensor) -> tuple[Tensor, Tensor]:
+    """Apply (k, knots) functions to (views, time, k) values. Also gives the log slopes there."""
+    unit = torch.eye(values.shape[-1]).to(values).expand(1, len(values), -1, -1)
+    tables = tabulate(log_slopes.exp()).expand(1, len(values), -1, -1, -1)
+    results, logs = chain(values.mT, unit, torch.zeros_like(unit[..., :1]), tables)
+    return results.mT, logs.mT
 
 
 def unbend(values: Tensor, table: Tensor) -> Tensor:
-    """The inverse of `bend`."""
+    """Undo one block's functions, on (views, k, time) values."""
     cell = torch.searchsorted(table[..., 0, :, 1:].contiguous(), values.contiguous())
-    start, slope, change = _look_up(table, cell)
+    start, slope, change = (part.gather(-1, cell) for part in table.unbind(-3))
     rise = (values - start) / WIDTH
     fraction = 2 * rise / (slope + (slope.square() + 2 * change * rise).clamp_min(0).sqrt())
     return (cell + fraction - 1) * WIDTH - REACH
 
 
-def _look_up(table: Tensor, cell: Tensor) -> list[Tensor]:
-    return [part.gather(-1, cell) for part in table.unbind(-3)]
-
-
-class _Bend(torch.autograd.Function):
-    """Most of training is spent here, and the written-out gradient halves that time."""
+class _Chain(torch.autograd.Function):
+    """Most of training is spent here, and the written-out gradient takes a third of the calls."""
 
     @staticmethod
-    def forward(ctx, values: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[no-untyped-def]
-        fraction = (values / WIDTH).add_(REACH / WIDTH + 1)
-        cell = fraction.long().clamp_(0, CELLS + 1)
-        fraction -= cell
-        start, slope, change = _look_up(table, cell)
-        end_slope = torch.addcmul(slope, change, fraction)
-        ctx.save_for_backward(cell, fraction, end_slope, change)
-        ctx.shape = table.shape
-        return start.addcmul_(slope.add_(end_slope), fraction, value=WIDTH / 2), end_slope
+    def forward(
+        ctx: Any, columns: Tensor, matrices: Tensor, biases: Tensor, tables: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        inputs = columns.new_empty(len(tables) + 1, *columns.shape)
+        inputs[0] = columns
+        fractions, slopes, changes = columns.new_empty(3, len(tables), *columns.shape)
+        cells = torch.empty_like(fractions, dtype=torch.long)
+        blocks = (
+            matrices,
+            biases,
+            *tables.unbind(-3),
+            inputs[:-1],
+            inputs[1:],
+            fractions,
+            cells,
+            slopes,
+            changes,
+        )
+        for matrix, bias, starts, firsts, seconds, x, y, fraction, cell, slope, change in zip(
+            *blocks, strict=True
+        ):
+            torch.baddbmm(bias, matrix, x, out=fraction)
+            fraction -= cell.copy_(fraction).clamp_(0, CELLS + 1)
+            first = firsts.gather(-1, cell)
+            torch.addcmul(first, torch.gather(seconds, -1, cell, out=change), fraction, out=slope)
+            torch.addcmul(
+                starts.gather(-1, cell), first.add_(slope), fraction, value=WIDTH / 2, out=y
+            )
+        ctx.save_for_backward(matrices, inputs, fractions, cells, slopes, changes)
+        ctx.table_shape = tables.shape
+        return inputs[-1].clone(), slopes.prod(0).log_()
 
     @staticmethod
-    def backward(ctx, by_result: Tensor, by_slope: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[no-untyped-def]
-        cell, fraction, end_slope, change = ctx.saved_tensors
-        linear = torch.addcmul(by_slope, by_result, fraction, value=WIDTH)
-        quadratic = (linear + by_slope).mul_(fraction).div_(2)
-        by_table = by_result.new_zeros(ctx.shape)
-        for part, gradient in zip(by_table.unbind(-3), (by_result, linear, quadratic), strict=True):
-            part.scatter_add_(-1, cell, gradient)
-        return (by_result * end_slope).addcmul_(by_slope, change, value=1 / WIDTH), by_table
+    def backward(ctx: Any, by_output: Tensor, by_log: Tensor) -> tuple[Tensor, ...]:
+        matrices, inputs, fractions, cells, slopes, changes = ctx.saved_tensors
+        by_slope = by_log.contiguous() / slopes
+        by_fraction, by_input = by_slope * changes, torch.empty_like(inputs)
+        by_input[-1] = by_output
+        blocks = zip(matrices.mT, slopes, by_fraction, by_input[:-1], by_input[1:], strict=True)
+        for transposed, slope, by_position, by_x, by_y in reversed(list(blocks)):
+            torch.bmm(transposed, by_position.addcmul_(by_y, slope, value=WIDTH), out=by_x)
+        linear = torch.addcmul(by_slope, by_input[1:], fractions, value=WIDTH)
+        quadratic = by_slope.add_(linear).mul_(fractions).div_(2)
+        by_tables = by_output.new_zeros(ctx.table_shape)
+        for part, gradient in zip(
+            by_tables.unbind(-3), (by_input[1:], linear, quadratic), strict=True
+        ):
+            part.scatter_add_(-1, cells, gradient)
+        return by_input[0], by_fraction @ inputs[:-1].mT, by_fraction.sum(-1, True), by_tables
