@@ -27,6 +27,7 @@ app = App(
     version=lambda: neuromvica.__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=""),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 
@@ -253,7 +254,7 @@ def _plain_warnings() -> Iterator[None]:
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", NeuromvicaWarning)
-        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.showwarning = show
         yield
 
 

@@ -12,7 +12,7 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from neuromvica.bids import load_bids
-from neuromvica.errors import NeuromvicaWarning
+from neuromvica.errors import InputError, NeuromvicaWarning
 from neuromvica.estimators import MultiViewICA, Options
 from neuromvica.report.derivative import Derivative
 from neuromvica.report.files import as_json
@@ -117,11 +117,20 @@ def analyze(
     derivative.check()
     with _thread_limit(nprocs):
         with _noting_warnings(noted):
-            model.fit(views)
+            _refuse_duplicates(model.fit(views), views)
         files = derivative.write(model, noted, workers=nprocs or cpu_count(), verbose=verbose)
     group = {kind.name.lower(): root / derivative.names().path(kind) for kind in Kind}
     written = {kind: path for kind, path in group.items() if path in files}
     return Analysis(model, views, root, files, written, noted)
+
+
+def _refuse_duplicates(model: MultiViewICA, views: Views) -> None:
+    """A recording that is there twice would pass its own noise off as shared."""
+    for first, second in model.fit_summary_["cautions"].get("duplicates", ()):
+        raise InputError(
+            f"{views.labels[first]} and {views.labels[second]} have the same recording, so nothing "
+            "was written. Correct the files, or leave one out with --participant-label."
+        )
 
 
 def _settings(
@@ -129,7 +138,7 @@ def _settings(
 ) -> dict[str, Any]:
     """The request as JSON values, alike however its paths and labels were spelled."""
     settings = {"bids_dir": bids_dir, **loading, **model.get_params(deep=False)}
-    del settings["verbose"]
+    del settings["verbose"], settings["reference"]
     settings["random_seed"] = settings.pop("random_state")
     settings["options"] = asdict(model.options or Options())
     settings["device"] = str(model.device)

@@ -16,6 +16,7 @@ from neuromvica.errors import DataWarning, InputError
 
 EXAMPLES = Path(__file__).parents[1] / "bids_examples"
 QUICK = {"n_components": 3, "mixing": "linear", "device": "cpu", "verbose": False}
+pytestmark = pytest.mark.filterwarnings("ignore:.*not identified")
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +90,13 @@ def test_warnings_reach_the_caller_and_are_recorded_even_if_silenced(tmp_path):
     with warnings.catch_warnings(action="ignore"):
         silenced = analyze(dataset, dataset / "derivatives/neuromvica", **QUICK)
     assert "confounds" in json.loads(silenced.group_files["record"].read_text())["Warnings"][0]
+
+
+@pytest.mark.filterwarnings("ignore:Some views are duplicates")
+def test_a_subject_who_is_there_twice_stops_the_analysis(tmp_path):
+    dataset = shutil.copytree(EXAMPLES / "parcels", tmp_path / "in")
+    first, second = (next(dataset.glob(f"sub-0{i}/func/*timeseries.tsv")) for i in (2, 5))
+    shutil.copy(first, second)
+    with pytest.raises(InputError, match="sub-02 and sub-05 have the same recording"):
+        analyze(dataset, tmp_path / "out", **QUICK)
+    assert not (tmp_path / "out").exists()

@@ -35,9 +35,9 @@ def identified(outputs: Tensor, present: Tensor, memory: int, maps: Tensor | Non
     """(k,) whether the data tell each component from a rotation of it with any other.
 
     A pair is told apart if either one's mean or residuals over views are not Gaussian, or its
-    (features, k) `maps` if the fit used them, or if their noise levels differ. The thresholds are in
-    standard errors, just above what a fit's search over k dimensions finds in Gaussian sources with
-    equal Gaussian noise.
+    (features, k) `maps` if the fit used them, or if their noise levels differ. The thresholds are
+    in standard errors, just above what a fit's search over k dimensions finds in Gaussian sources
+    with equal Gaussian noise.
     """
     n_views, _, k = outputs.shape
     present = paired(present)

@@ -7,22 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neuromvica.core import diagnostics
-from neuromvica.core.contrast import Trainer
+from neuromvica.core.assessment import assess, count_shared
 from neuromvica.core.encoder import Encoder
-from neuromvica.core.fusion import Fusion, pair_correlations
+from neuromvica.core.fusion import Fusion
 from neuromvica.core.gauge import scalar_maps
-from neuromvica.core.information import negentropy
 from neuromvica.core.model import Coder, Model
 from neuromvica.core.moments import centre, deviation, regress, spread_out
-from neuromvica.core.plan import Plan, Whitened, make_plan
+from neuromvica.core.plan import Plan, make_plan
 from neuromvica.core.settings import Progress, Settings
-from neuromvica.core.solution import HOLDOUT_LIMIT, Solution, solve, unchanged
+from neuromvica.core.solution import solve
 from neuromvica.core.summary import summarise
 
 _POINTS = 2000
-_DIAGNOSED = 5000
-_CHI_SQUARE = 25.0  # above its 4 degrees of freedom: by chance, under 1 component in 100,000
 
 
 @dataclass(frozen=True)
@@ -49,12 +45,10 @@ class Data:
 
 @dataclass(frozen=True)
 class Fit:
-    """A model on the CPU, its (time, k) shared response, (k,) diagnostics and a JSON record."""
+    """A model on the CPU, its (time, k) shared response, and a JSON record."""
 
     model: Model
     shared: Tensor
-    diagnostics: dict[str, Tensor]
-    copies: list[tuple[int, int]]
     record: dict[str, Any]
 
 
@@ -74,7 +68,7 @@ def fit(data: Data, settings: Settings, reference: int | None, progress: Progres
         return _nothing(data, record)
     solution = solve(plan.pairing, plan.clock, settings, progress)
     record |= solution.record
-    k = plan.k if settings.n_components else max(plan.k, _n_dependent(plan, solution, settings))
+    k = plan.k if settings.n_components else count_shared(plan, solution, settings)
     if k == 0:
         return _nothing(data, record)
 
@@ -88,13 +82,15 @@ def fit(data: Data, settings: Settings, reference: int | None, progress: Progres
         )
         encoders = pairing.standardise([encoders[0].then(maps)], everything)
     outputs = pairing.outputs(encoders, everything)
-    order, fusion, table, copies = _assess(plan, solution, outputs, k, reference)
+    found = assess(plan, solution, outputs, k)
+    record["diagnostics"] = {name: values.tolist() for name, values in found.table.items()}
+    record["cautions"], order = found.cautions, found.order
     turn = torch.eye(plan.width).to(outputs)[:, order].expand(n_views, -1, -1)
     encoders = pairing.follow(encoders, turn, torch.zeros_like(outputs[:, :1]))
 
     stacked = [e.select([i]) for e in encoders for i in range(e.matrices.shape[1])]
     places = [plan.order.index(view) for view in range(n_views)]
-    outputs, fusion = outputs[places][..., order], fusion.select(places)
+    outputs, fusion = outputs[places][..., order], found.fusion.select(places)
     shared, seen = fusion.posterior_mean(outputs[..., :k], data.present), data.present.amax(0)
     scale = 1 / deviation(shared, seen)[0]
     coders = []
@@ -106,66 +102,7 @@ def fit(data: Data, settings: Settings, reference: int | None, progress: Progres
         )
     model = Model(coders, Fusion(fusion.loadings.cpu(), fusion.weights.cpu()), scale.cpu())
     response = model.fuse(list(range(n_views)), outputs[..., :k].cpu(), data.present.cpu())
-    copies = [(plan.order[a], plan.order[b]) for a, b in copies]
-    return Fit(model, response, {name: v.cpu() for name, v in table.items()}, copies, record)
-
-
-def _n_dependent(plan: Plan, solution: Solution, settings: Settings) -> int:
-    """Count the components that share information on held-out time, correlated or not."""
-    if not isinstance(plan, Whitened) or plan.k == plan.width:
-        return 0
-    split = plan.clock.holdout(HOLDOUT_LIMIT)
-    if solution.verdict is None:
-        trainer, pairing = Trainer(solution.pairing, plan.clock, split, settings), solution.pairing
-        best = trainer.judge(
-            pairing.unmix(unchanged(pairing), trainer.sample, plan.clock.memory, False)[0]
-        )
-    else:
-        best = solution.verdict.linear if solution.split is None else solution.verdict.nonlinear
-    n_independent = int(split.test.sum()) / (1 + plan.clock.memory)
-    return int((2 * n_independent * best.by_component > _CHI_SQUARE).sum())
-
-
-def _assess(
-    plan: Plan, solution: Solution, outputs: Tensor, k: int, reference: int | None
-) -> tuple[Tensor, Fusion, dict[str, Tensor], list[tuple[int, int]]]:
-    """Order all components by sharing; weight and diagnose the first k, on unseen samples."""
-    pairing, memory = solution.pairing, plan.clock.memory
-    unseen = outputs if solution.split else plan.out_of_fold(outputs)
-    usable = solution.split.test if solution.split else plan.clock.usable
-    fair, present = outputs if unseen is None else unseen, pairing.present * usable[:, None]
-    samples = spread_out(usable.nonzero()[:, 0], _DIAGNOSED)
-    sparse = memory * len(samples) // int(usable.sum())
-    nats = pairing.information(fair[:, samples], samples, sparse)[1]
-    if unseen is None:  # what an unmixing of so few parameters gains by chance is known
-        nats = nats - (plan.width - 1) * (1 + memory) / (2 * usable.sum())
-    order = nats.argsort(descending=True, stable=True)
-
-    fair, outputs = fair[..., order[:k]], outputs[..., order[:k]]
-    correlations = pair_correlations(fair, present)
-    if reference is None:
-        fusion = Fusion.fit(correlations, present.sum((1, 2)) / (1 + memory))
-    else:
-        fusion = Fusion.trusting_first(correlations)
-    copies = diagnostics.copies(correlations, linear=solution.split is None)
-    trained = spread_out(plan.clock.usable.nonzero()[:, 0], 4 * _DIAGNOSED)
-    step = memory * len(trained) // int(plan.clock.usable.sum())
-    guided = solution.record.get("linear", {}).get("used_maps")
-    maps = plan.maps(outputs, plan.clock.usable) if guided else None
-    told_apart = diagnostics.identified(
-        outputs[:, trained], pairing.present[:, trained], step, maps
-    )
-    fair, present = fair[:, samples], present[:, samples]
-    components = slice(None if reference is None else 1)
-    mean = fusion.posterior_mean(fair, present)[None]
-    table = {
-        "information": nats[order[:k]].clamp_min(0),
-        "negentropy": negentropy(mean, present.amax(0, keepdim=True))[0],
-        "dependence": diagnostics.dependence(fair[components], present[components]),
-        "identified": told_apart & (not copies),
-        **diagnostics.residual_conditions(fair, present, fusion, sparse),
-    }
-    return order, fusion, table, copies
+    return Fit(model, response, record)
 
 
 def _coder(
@@ -198,4 +135,4 @@ def _nothing(data: Data, record: dict[str, Any]) -> Fit:
     ]
     none = torch.zeros(len(coders), 1, 0)
     model = Model(coders, Fusion(none, none), torch.zeros(0))
-    return Fit(model, torch.zeros(len(data.runs), 0), {}, [], record)
+    return Fit(model, torch.zeros(len(data.runs), 0), record | {"diagnostics": {}, "cautions": {}})

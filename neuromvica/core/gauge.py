@@ -66,7 +66,6 @@ def differently_distorted(outputs: Tensor, present: Tensor, memory: int) -> bool
         (x - mean_of_others(x, present)).square().sum((0, 2))
         for x in (outputs, standardise(alike, present))
     )
-    return (
-        bool(after.sum() < (1 - _MIN_GAIN) * before.sum())
-        and z_score(before - after, memory) > _Z_DISTORTED
-    )
+    # With almost no noise, ranking alone removes a large share of a tiny disagreement.
+    needed = max(_MIN_GAIN * float(before.sum()), 0.02 * float(present.sum()) * outputs.shape[-1])
+    return float((before - after).sum()) > needed and z_score(before - after, memory) > _Z_DISTORTED

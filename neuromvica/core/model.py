@@ -51,7 +51,7 @@ class Coder:
         return Coder(self.filters, self.patterns * signs[:, None], encoder, self.points)
 
     def maps(self, k: int, held: tuple[int, float] | None = None) -> Tensor:
-        """(k, features) the decoder's mean Jacobian, with one (component, value) `held` if given."""
+        """(k, features) the decoder's mean Jacobian, with any (component, value) `held`."""
         if not len(self.points):
             return self.patterns
         points = self.points[None].clone()

@@ -100,24 +100,26 @@ class Selector:
 
         @cache
         def trial(common: float | None, individual: float) -> Evidence:
-            progress("Choosing penalties on held-out time", trial.cache_info().currsize / 12)
+            progress("Choosing penalties on held-out time", trial.cache_info().currsize / 16)
             return self.assess(Penalties(common, individual), k)
 
         candidates: list[tuple[float | None, float]] = []
         if self.can_pool:
-            common = _climb(lambda penalty: trial(penalty, math.inf).score, start=5)
-            individual = _climb(lambda penalty: trial(common, penalty).score, start=8)
+            common = _climb(lambda penalty: trial(penalty, math.inf).score, starts=(2, 5, 8, 11))
+            individual = _climb(lambda penalty: trial(common, penalty).score, starts=(8,))
             candidates = [(common, math.inf), (common, individual)]
         pooled = max((trial(*candidate).score for candidate in candidates), default=0)
         if pooled <= 0 or trial(None, 1.0).score > 0.8 * pooled:
-            candidates.append((None, _climb(lambda penalty: trial(None, penalty).score, start=7)))
+            candidates.append(
+                (None, _climb(lambda penalty: trial(None, penalty).score, starts=(7, 10)))
+            )
         best = max(candidates, key=lambda candidate: trial(*candidate).score)
         return Penalties(*best), trial(*best)
 
 
-def _climb(score: Callable[[float], float], start: int) -> float:
-    """Walk along PENALTIES from `start` for as long as the score clearly rises."""
-    best = start
+def _climb(score: Callable[[float], float], starts: Sequence[int]) -> float:
+    """Walk along PENALTIES from the best of `starts`, for as long as the score clearly rises."""
+    best = start = max(starts, key=lambda index: score(PENALTIES[index]))
     for step in (-1, 1):
         while 0 <= best + step < len(PENALTIES):
             here = score(PENALTIES[best])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from neuromvica.core.moments import TINY
+from neuromvica.core.moments import TINY, spread_out
 
 N_FOLDS = 3
 _FADED = 0.2  # autocorrelation below which two samples count as separate
@@ -56,6 +56,11 @@ class Clock:
         total = int(self.usable.sum())
         into_half = (self.usable.cumsum(0) - 1) % -(-total // 2) - total // 5
         return self._around((into_half >= 0) & (into_half < min(total // 5, limit) // 2))
+
+    def thin(self, mask: Tensor, limit: int) -> tuple[Tensor, int]:
+        """At most `limit` evenly spaced samples of a (time,) mask, and the memory among them."""
+        samples = spread_out(mask.nonzero()[:, 0], limit)
+        return samples, self.memory * len(samples) // int(mask.sum())
 
     def neighbours(self, samples: Tensor) -> Tensor:
         """For (..., n) sample numbers, the (..., n, n) mask of dependent pairs."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from neuromvica.core.diagnostics import identified
 from neuromvica.core.model import Coder
-from neuromvica.core.moments import regress, spread_out
+from neuromvica.core.moments import regress
 from neuromvica.core.pairing import Pairing
 from neuromvica.core.principal import Principal
 from neuromvica.core.settings import Progress, RankError, Settings
@@ -46,9 +46,8 @@ def fit_series(
     clock = Clock(runs, follows, max(memory(white), 1))
     solution = solve(lambda _: pairing, clock, settings, progress)
 
-    samples = clock.usable.nonzero()[:, 0]
-    encoders = pairing.standardise(solution.encoders, samples)
-    samples = spread_out(samples, 5000)
+    encoders = pairing.standardise(solution.encoders, follows.nonzero()[:, 0])
+    samples, sparse = clock.thin(follows, 5000)
     outputs = pairing.outputs(encoders, samples)
     order = pairing.information(outputs, samples, 0)[1].argsort(descending=True)
     turn = torch.eye(k).to(white)[None, :, order]
@@ -60,6 +59,5 @@ def fit_series(
         encoder.to(torch.device("cpu")),
         outputs[0][:, order].cpu(),
     )
-    sparse = clock.memory * len(samples) // int(follows.sum())
     told_apart = identified(outputs[..., order], both[:, samples], sparse)
     return coder, {**solution.record, "identified": told_apart.tolist()}

@@ -1,68 +1,73 @@
-"""The table of diagnostics, and the warnings that a fit's outcome calls for."""
+"""The warnings that a fit's outcome calls for, from its record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from neuromvica.core.fit import Fit
 from neuromvica.estimators.inputs import Inputs
 
-_UNCORRELATED = 0.3  # a loading below which an average of views is mostly their noise
 
-
-def fit_warnings(fit: Fit, inputs: Inputs) -> Iterator[str]:
+def fit_warnings(record: Mapping[str, Any], inputs: Inputs) -> Iterator[str]:
     """What the user must know before trusting a multi-view fit."""
-    k = fit.model.k
-    if k == 0:
+    table, cautions = record["diagnostics"], record["cautions"]
+    if not table:
         yield (
             "No shared component was found on held-out time. Check that the views had the same "
             "stimulus and are aligned in time."
         )
         return
-    if fit.copies:
-        pairs = "; ".join(f"{inputs.name(a)} and {inputs.name(b)}" for a, b in fit.copies[:5])
+    if cautions["duplicates"]:
+        pairs = "; ".join(
+            " and ".join(map(inputs.name, pair)) for pair in cautions["duplicates"][:5]
+        )
         yield (
             f"Some views are duplicates, or exact functions of each other: {pairs}. They are not "
             "distinct views, so no component is identified as shared. Keep one view of each pair."
         )
-    elif len(lost := np.flatnonzero(~fit.diagnostics["identified"].numpy())):
+        return
+    yield from _unidentified(table["identified"], "with equal Gaussian noise")
+    if cautions["dependent"]:
         yield (
-            f"{len(lost)} of {k} components are not identified ({', '.join(map(str, lost))}): in "
-            "these data they cannot be told from Gaussian sources with equal Gaussian noise, so "
-            "a rotation among them would fit as well. Interpret them together, not one by one."
+            f"Components {_listed(cautions['dependent'])} are not independent of the others. The "
+            "sources may be dependent, fewer than the components, or mixed nonlinearly."
         )
-    weak = (fit.model.fusion.loadings.amax((0, 1)) < _UNCORRELATED) & (
-        fit.diagnostics["information"] > 0.2
-    )
-    if weak.any():
+    if cautions["uncorrelated"]:
         yield (
-            f"In {int(weak.sum())} components the views are dependent but nearly uncorrelated, so "
-            "their average, the shared response, says little. Use each view's own, from transform."
+            f"In components {_listed(cautions['uncorrelated'])} the views are dependent but nearly "
+            "uncorrelated, so their average, the shared response, says little. Use each view's own."
         )
-    yield from training_warnings(fit.record)
+    yield from _training(record)
 
 
-def training_warnings(record: Mapping[str, Any]) -> Iterator[str]:
+def temporal_warnings(record: Mapping[str, Any]) -> Iterator[str]:
+    """What the user must know before trusting a fit of one series."""
+    yield from _unidentified(record["identified"], "of equal autocorrelation")
+    yield from _training(record)
+
+
+def _unidentified(identified: Sequence[bool], alike: str) -> Iterator[str]:
+    if lost := [index for index, known in enumerate(identified) if not known]:
+        yield (
+            f"{len(lost)} of {len(identified)} components are not identified ({_listed(lost)}). "
+            f"These data cannot tell them from Gaussian sources {alike}, so a rotation among them "
+            "may fit as well. Interpret them together, or check that they replicate."
+        )
+
+
+def _training(record: Mapping[str, Any]) -> Iterator[str]:
     """What went wrong in the stages whose result was kept."""
     if "linear" in record:
         if not record["linear"]["converged"]:
             yield "The linear unmixing did not converge. Fewer components are easier to tell apart."
     elif not record["nonlinear"]["wins"]:
         yield (
-            "mixing='nonlinear' was forced, but did not clearly beat the linear model on held-out "
-            "time. Use mixing='auto'."
+            "Nonlinear mixing was forced, but did not clearly beat linear mixing on held-out time. "
+            "Unless you know better, leave the choice to auto."
         )
     elif not record["nonlinear"]["converged"]:
-        yield "The nonlinear encoders were still improving at the last step. Raise max_steps in Options."
+        yield "The nonlinear encoders were still improving at the end. Raise Options.max_steps."
 
 
-def temporal_warnings(record: Mapping[str, Any]) -> Iterator[str]:
-    """What the user must know before trusting a fit of one series."""
-    if lost := [i for i, identified in enumerate(record["identified"]) if not identified]:
-        yield (
-            f"{len(lost)} components are not identified ({', '.join(map(str, lost))}): they cannot "
-            "be told from Gaussian sources of equal autocorrelation, so a rotation among them would "
-            "fit as well. Interpret them together, not one by one."
-        )
-    yield from training_warnings(record)
+def _listed(numbers: Sequence[int]) -> str:
+    """Numbers in order, with runs as ranges: "0, 2-5"."""
+    firsts, lasts = ([n for n in numbers if n + step not in numbers] for step in (-1, 1))
+    return ", ".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))

@@ -77,14 +77,14 @@ class Inputs:
             return
         if _count(views) != len(self.means):
             raise InputError(
-                f"{len(views)} views were passed to a model of {len(self.means)}. Arrays are matched "
-                "by position, so pass them all, with rows of NaN for those that you lack."
+                f"{len(views)} views were passed to a model of {len(self.means)}. Arrays are "
+                "matched by position, so pass them all, with NaN for those that you lack."
             )
         for view, recording in enumerate(_checked(views)):
             if recording.values.shape[1] != len(self.means[view]):
                 raise InputError(
                     f"{recording.name} has shape {recording.values.shape}, but was fitted with "
-                    f"{len(self.means[view])} features. Pass (time, features) arrays, in the fit's order."
+                    f"{len(self.means[view])} features. Pass (time, features) arrays, in order."
                 )
             yield view, recording
 
@@ -94,8 +94,8 @@ class Inputs:
             return array
         if not own.matches(layout):
             raise InputError(
-                f"{self.name(view)} is in {layout.name} with grid {layout.shape}, but was fitted in "
-                f"{own.name} with grid {own.shape}, or their affines differ. Load it as for the fit."
+                f"{self.name(view)} is in {layout.name} with grid {layout.shape}, but was fitted "
+                f"in {own.name} with grid {own.shape}, or the affines differ. Load it as before."
             )
         _, ours, theirs = np.intersect1d(own.ids, layout.ids, return_indices=True)
         moved = np.full((len(array), len(own.ids)), np.nan, array.dtype)
@@ -120,9 +120,10 @@ def prepare(
     """Check views for a fit of k components. `pool` allows a filter common to all."""
     if not 2 <= _count(views) <= MAX_VIEWS:
         raise InputError(
-            f"There are {len(views)} views, and a fit takes 2 to {MAX_VIEWS}. Pass a list of (time, "
-            "features) arrays. For one recording, use TemporalICA or ComonICA."
+            f"There are {len(views)} views, and a fit takes 2 to {MAX_VIEWS}. Pass a list of "
+            "(time, features) arrays. For one recording, use TemporalICA or ComonICA."
         )
+    _check_size([getattr(view, "shape", ()) for view in views])
     rows, means, signatures = [], [], []
     for recording in _checked(views):
         if not recording.rows.any():
@@ -136,7 +137,7 @@ def prepare(
         inputs = Inputs(list(views.labels), layouts, dict(views.cleaning), means, signatures)
         runs = views.runs if runs is None else runs
     present, widths = np.array(rows), [len(own) for own in means]
-    _check_size(inputs, present, widths, k)
+    _check_samples(inputs, present, k)
 
     def read(view: int) -> tuple[Tensor, Tensor]:
         values = as_matrix(inputs.name(view), views[view])
@@ -182,8 +183,11 @@ def _checked(views: Sequence[Any]) -> Iterator[Recording]:
         yield recording
 
 
-def _check_size(inputs: Inputs, present: np.ndarray, widths: list[int], k: int | None) -> None:
-    n_views, n_samples = present.shape
+def _check_size(shapes: list[tuple[int, ...]]) -> None:
+    """Refuse from the shapes alone, before any value is read."""
+    if any(len(shape) != 2 for shape in shapes):
+        return
+    n_views, n_samples, widths = len(shapes), shapes[0][0], [shape[1] for shape in shapes]
     side = summary_width(n_samples, widths)
     if side > MAX_SIDE or n_views * n_samples * side > MAX_SUMMARY:
         raise InputError(
@@ -191,11 +195,14 @@ def _check_size(inputs: Inputs, present: np.ndarray, widths: list[int], k: int |
             f"smaller of samples and features may be {MAX_SIDE:,}, and views times samples times "
             f"that may be {MAX_SUMMARY:,}. Use parcels, a mask or fewer samples."
         )
+
+
+def _check_samples(inputs: Inputs, present: np.ndarray, k: int | None) -> None:
     needed = max(MIN_SAMPLES, SAMPLES_PER_COMPONENT * (k or 1))
     for view, count in enumerate((present & (present.sum(0) > 1)).sum(1)):
         if count < needed:
             raise InputError(
                 f"{inputs.name(view)} has {count} samples that another view has too, and the fit "
-                f"needs {needed}: {SAMPLES_PER_COMPONENT} a component, and {MIN_SAMPLES} at least. Ask for "
-                "fewer components or leave the view out. Arrays must be (time, features)."
+                f"needs {needed}: {SAMPLES_PER_COMPONENT} a component, and {MIN_SAMPLES} at least. "
+                "Ask for fewer components or leave the view out. Arrays are (time, features)."
             )

@@ -46,8 +46,8 @@ class MultiViewICA(BaseEstimator):
     n_components
         A number, or ``"auto"`` for as many as are shared on held-out time, which may be none.
     mixing
-        ``"auto"`` trains nonlinear encoders, and keeps them if they beat the linear ones on held-out
-        time. ``"linear"`` skips that, and ``"nonlinear"`` keeps them whatever their score.
+        ``"auto"`` trains nonlinear encoders, and keeps them if they beat the linear ones on
+        held-out time. ``"linear"`` skips that, and ``"nonlinear"`` keeps them regardless.
     pooling
         ``"auto"`` uses a filter common to all views, if they can share a feature space and held-out
         time favours it. ``"none"`` never does.
@@ -124,22 +124,16 @@ class MultiViewICA(BaseEstimator):
                 found = fit(data, settings, reference, progress)
         except RankError as error:
             raise InputError(
-                f"n_components is {self.n_components!r}, but {inputs.name(error.view)} varies in only "
-                f"{error.rank} dimensions. Ask for fewer components, or leave that view out."
+                f"n_components is {self.n_components!r}, but {inputs.name(error.view)} varies in "
+                f"only {error.rank} dimensions. Ask for fewer components, or leave that view out."
             ) from None
         maps = view_maps(found.model, inputs)
         group = group_maps(maps, inputs)
         signs = positive_skew_signs(maps if group is None else [group])
-        table = {name: values.tolist() for name, values in found.diagnostics.items()}
-        summary = {
-            "device": device.type,
-            "seed": settings.seed,
-            **found.record,
-            "diagnostics": table,
-        }
+        summary = {"device": device.type, "seed": settings.seed, **found.record}
         model = found.model.flipped(torch.from_numpy(signs))
         self._adopt(storage.Fitted(model, inputs, found.shared.numpy() * signs, summary))
-        for message in fit_warnings(found, inputs):
+        for message in fit_warnings(summary, inputs):
             warnings.warn(message, FitWarning, stacklevel=2)
         return self
 
@@ -250,7 +244,7 @@ class MultiViewICA(BaseEstimator):
         # Patterns carry the features' units, which filters divide out.
         weight = (coder.filters.norm(dim=1) * coder.patterns.norm(dim=0)).numpy()
         share = weight[gone].sum() / weight.sum()
-        message = f"{recording.name} lacks {gone.sum()} of its fitted features, with {share:.0%} of its weight."
+        message = f"{recording.name} lacks {gone.sum()} fitted features, {share:.0%} of its weight."
         if share > _LOST_REFUSE and (recording.rows.any() or self._fitted.inputs.labels):
             raise InputError(f"{message} Pass the features that the model was fitted on.")
         if share > _LOST_WARN and recording.rows.any():

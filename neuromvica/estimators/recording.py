@@ -56,7 +56,8 @@ class Recording:
         """A float32 copy with unit variance, and the deviations, which are 0 for flat features."""
         result = self.centred(means)
         deviations = np.sqrt(np.einsum("tf,tf->f", result, result) / np.float32(self.rows.sum()))
-        varies = deviations > 2 * np.finfo(self.values.dtype).eps * np.abs(np.nan_to_num(means))
+        rounding = max(2 * float(np.finfo(self.values.dtype).eps), 1e-11)
+        varies = deviations > rounding * np.abs(np.nan_to_num(means))
         if not (np.isfinite(deviations).all() and varies.any()):
             raise InputError(
                 f"{self.name} is constant, or its values are beyond 1e-18 to 1e16 in size. "
@@ -76,8 +77,8 @@ class Recording:
 
 def as_matrix(name: str, array: Any) -> np.ndarray:
     """`array` as a 2-D array of float32 or float64, without a copy if it is one already."""
-    if np.ma.isMaskedArray(array):
-        array = array.astype(float).filled(np.nan)
+    if isinstance(array, np.ma.MaskedArray):
+        array = np.ma.filled(array.astype(float), np.nan)
     try:
         values = np.asarray(array)
         if values.dtype.kind not in "biufO":

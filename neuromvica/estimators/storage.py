@@ -44,16 +44,14 @@ def save(path: Path, fitted: Fitted, params: Mapping[str, Any]) -> None:
         own = {name: getattr(coder, name) for name in _CODER} | vars(coder.encoder)
         own |= {"means": inputs.means[view], "signatures": inputs.signatures[view]}
         arrays |= {f"view.{view}.{name}": value for name, value in own.items()}
-    layouts = inputs.layouts and [
-        _pack(x, f"view.{i}.ids", arrays) for i, x in enumerate(inputs.layouts)
-    ]
+    layouts = [_pack(x, f"view.{i}.ids", arrays) for i, x in enumerate(inputs.layouts or ())]
     details = {
         "format": FORMAT,
         "version": version("neuromvica"),
         "params": params,
         "n_views": len(model.coders),
         "labels": inputs.labels,
-        "layouts": layouts,
+        "layouts": layouts or None,
         "cleaning": inputs.cleaning,
         "summary": fitted.summary,
     }
@@ -80,7 +78,7 @@ def load(path: Path) -> tuple[Fitted, dict[str, Any]]:
             if details["format"] != FORMAT:
                 raise InputError(
                     f"{path} has model format {details['format']}, from neuromvica "
-                    f"{details['version']}, and this release reads format {FORMAT}. Upgrade neuromvica."
+                    f"{details['version']}, and this release reads {FORMAT}. Upgrade neuromvica."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         return _unpack(arrays, details), details["params"]

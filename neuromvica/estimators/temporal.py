@@ -69,8 +69,8 @@ class TemporalICA(TransformerMixin, BaseEstimator):
         needed = max(MIN_SAMPLES, SAMPLES_PER_COMPONENT * k)
         if follows.sum() < needed or min(series.values.shape) > MAX_SIDE:
             raise InputError(
-                f"X has shape {series.values.shape} and {follows.sum()} pairs of successive samples. "
-                f"{k} components need {needed}, and one side must be at most {MAX_SIDE:,}."
+                f"X has shape {series.values.shape} and {follows.sum()} pairs of successive "
+                f"samples. {k} components need {needed}, and one side may be {MAX_SIDE:,} at most."
             )
         means = series.means()
         parts = (*series.standardised(means), series.rows, follows, numbers)

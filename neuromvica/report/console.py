@@ -52,6 +52,8 @@ def print_summary(
         # A number that the user fixed says nothing about how many components are real.
         verb, note = ("Found", "") if model.n_components == "auto" else ("Fitted", ", as asked,")
         say(f"{verb} {k} component{'s' * (k > 1)}{note} with {model.mixing_} mixing ({data}).")
+        if k == model.fit_summary_["reduction"].get("most_components"):
+            say("That is the most that auto looks for, so more may be shared: see --n-components.")
         if model.group_maps_ is None:
             say("The subjects share no space, so each has maps and the group has none.")
         elif "maps" not in group_files:
