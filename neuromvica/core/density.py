@@ -8,7 +8,7 @@ from torch import Tensor
 from neuromvica.core.moments import TINY
 
 _PEAK = 0.04  # squared width of the sharpest peak that the density can have
-_DAMPING = 10.0  # in samples
+_DAMPING = 25.0  # in samples
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,6 @@ def _unit(values: Tensor) -> Tensor:
 
 
 def _shrink(estimate: Tensor, covariance: Tensor) -> Tensor:
-    """James-Stein shrinkage of (..., 3, 1) estimates towards zero."""
+    """Shrink (..., 3, 1) estimates, to zero if they are within what chance commonly gives."""
     chi_square = estimate.mT @ torch.linalg.solve(covariance, estimate)
-    return estimate * (1 - 3 / (chi_square + TINY)).clamp_min(0)
+    return estimate * (1 - 7 / (chi_square + TINY)).clamp_min(0)

@@ -70,3 +70,21 @@ def initial_log_precision(outputs: Tensor, present: Tensor) -> Tensor:
     if len(outputs) == 1:
         return torch.ones_like(power)  # it has no effect on one view's likelihood
     return -(power * len(outputs) / (len(outputs) - 1) + NOISE_FLOOR).log()
+
+
+def diversity(log_precision: Tensor) -> Tensor:
+    """The part of the log precisions that belongs to no view alone and no component alone."""
+    by_view = log_precision - log_precision.mean(0)
+    return by_view - by_view.mean(1, keepdim=True)
+
+
+def levelling(log_precision: Tensor, n_independent: float) -> float:
+    """The weight of a Gaussian prior on `diversity`, whose variance is what exceeds chance.
+
+    Differences in noise identify components, so differences that are only chance would turn them.
+    """
+    n_views, k = log_precision.shape
+    if n_views < 3 or k < 2:
+        return 0.0
+    spread = float(diversity(log_precision).square().sum()) / ((n_views - 1) * (k - 1))
+    return 1 / max(spread * n_independent - 2 * n_views / (n_views - 1), 0.2)

@@ -80,8 +80,8 @@ def _maximise(
         prior = MapPrior(maps.double() @ whitening[0].inverse(), views.shape[1] / (1 + memory))
     objective = Objective(views @ whitening, present, memory, tied, prior)
     state, iterations = objective.start(), 0
-    for budget, tolerance in _ROUNDS if precise else _ROUNDS[:2]:
-        state = objective.adapt(state)
+    for index, (budget, tolerance) in enumerate(_ROUNDS if precise else _ROUNDS[:2]):
+        state = objective.adapt(state, first=index == 0)
         state, spent, converged = minimise(
             state,
             torch.cat([part.flatten() for part in state]),

@@ -11,7 +11,9 @@ from neuromvica.core.information import negentropy
 from neuromvica.core.likelihood import (
     NOISE_FLOOR,
     Shapes,
+    diversity,
     initial_log_precision,
+    levelling,
     negative_log_likelihood,
     precisions,
     residuals,
@@ -73,7 +75,7 @@ class Objective:
             rotation = max(rotation, prior.rotation(), key=interest)
         return turns @ rotation, initial_log_precision(aligned @ rotation, present)
 
-    def adapt(self, state: State) -> State:
+    def adapt(self, state: State, first: bool) -> State:
         """Refit the densities. Non-Gaussian noise also sets the precisions, which then stay."""
         mean, noise_shape = self._mean(state)[0], None
         if len(self.white) > 1:
@@ -86,6 +88,7 @@ class Objective:
         if self.prior:
             self.prior.adapt(state[0][0])
         self.variance = mean.square().mean(0)
+        self.levelling = 0.0 if first else levelling(state[1], len(mean) / (1 + self.memory))
         return state
 
     def move(self, state: State, step: Tensor) -> State:
@@ -105,6 +108,7 @@ class Objective:
         if self.shapes.noise:
             freedom = self.share.sum() - 1
             cost = cost + freedom * self.shapes.noise.cost(self._residuals(state, mean))
+        cost = cost + self.levelling * diversity(log_precision).square().sum() / 2
         if self.prior:
             cost = cost + self.prior.cost(matrices[0])
         return cost - (self.share[:, 0] * torch.linalg.slogdet(matrices)[1]).sum()
@@ -122,7 +126,7 @@ class Objective:
             self.prior.curvature(matrices[0]) if self.prior else (0, 0),
         )
         weights = self.share / noise / (self.share / noise).sum(0)
-        noise_curvature = self.share * ((1 - weights).square() + MIN_CURVATURE) / 2
+        noise_curvature = self.share * ((1 - weights).square() + MIN_CURVATURE) / 2 + self.levelling
         return torch.cat([step.flatten(), shift / noise_curvature.flatten()])
 
     def _match_moments(self, matrices: Tensor) -> State:

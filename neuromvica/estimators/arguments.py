@@ -24,7 +24,7 @@ class Options:
     max_steps
         The most gradient steps for the nonlinear encoders. Held-out time usually stops them first.
     n_blocks
-        The depth of the nonlinear encoders. None takes 2 to 8, by the number of samples.
+        The depth of the nonlinear encoders. None takes 2 to 12, by the number of samples.
     learning_rate
         Adam's peak step size.
     """
