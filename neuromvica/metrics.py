@@ -1,8 +1,9 @@
-"""How well estimated components recover known ones."""
+"""How well estimated components recover known ones, and how well views agree on them."""
 
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import rankdata
@@ -82,3 +83,45 @@ def amari_distance(unmixing: ArrayLike, mixing: ArrayLike) -> float:
     power = (filters @ patterns) ** 2
     leaks = [(power.sum(axis) / power.max(axis) - 1).mean() for axis in (0, 1)]
     return float(np.mean(leaks))
+
+
+def segment_matching(components: ArrayLike, window: int = 9) -> np.ndarray:
+    """How often a stretch of one view is placed at the right time by the other views.
+
+    Each window of a view is correlated with every window of the others' sum, apart from those that
+    partly overlap it, and is a hit if the simultaneous one is the best.
+
+    Parameters
+    ----------
+    components
+        (views, time, k) held-out components, as `MultiViewICA.transform` gives them.
+    window
+        The length of a stretch, in samples.
+
+    Returns
+    -------
+    (views,) shares of hits among the windows that have no missing sample. NaN if there is none.
+    """
+    values = np.asarray(components, dtype=np.float32)
+    if values.ndim != 3 or len(values) < 2 or not 0 < 2 * window <= values.shape[1]:
+        raise InputError(
+            f"components has shape {values.shape} and window is {window}. Pass (views, time, k) "
+            "with two views or more, and a window of at most half the samples."
+        )
+    present = ~np.isnan(values).any(-1, keepdims=True)
+    total, counts, shares = np.nansum(values, 0), present.sum(0), []
+    for own, has in zip(values, present, strict=True):
+        others = np.where(counts > has, total - np.nan_to_num(own), np.nan)
+        first, second = (_unit_windows(x, window) for x in (own, others))
+        table, places = first @ second.T, np.arange(len(first))
+        right = table.diagonal().copy()
+        table[np.isnan(table) | (np.abs(places[:, None] - places) < window)] = -np.inf
+        hits = (right > table.max(1))[~np.isnan(right)]
+        shares.append(hits.mean() if len(hits) else np.nan)
+    return np.array(shares)
+
+
+def _unit_windows(series: np.ndarray, window: int) -> np.ndarray:
+    windows = sliding_window_view(series, window, axis=0).reshape(len(series) - window + 1, -1)
+    centred = windows - windows.mean(1, keepdims=True)
+    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-30)

@@ -77,7 +77,9 @@ def _maximise(
     whitening = inverse_root(within.mean(0, keepdim=True) if tied else within)
     prior = None
     if maps is not None:
-        prior = MapPrior(maps.double() @ whitening[0].inverse(), views.shape[1] / (1 + memory))
+        mean, length = views.sum(0) / present.sum(0) @ whitening[0], views.shape[1]
+        patterns = maps.double() @ whitening[0].inverse()
+        prior = MapPrior(patterns, mean.T @ mean / length, length / (1 + memory))
     objective = Objective(views @ whitening, present, memory, tied, prior)
     state, iterations = objective.start(), 0
     for index, (budget, tolerance) in enumerate(_ROUNDS if precise else _ROUNDS[:2]):

@@ -47,8 +47,10 @@ class Objective:
         self.shapes = Shapes(Density.gaussian(white))
 
     def start(self) -> State:
-        """Rotate the views onto each other, then all together by Comon's ICA."""
+        """Rotate the views onto each other, then all together by Comon's ICA or the prior."""
         white, present = self.white, self.present
+        if self.prior and (anchor := self.prior.anchor) is not None:
+            return anchor[None], initial_log_precision(white @ anchor, present)
         turns = torch.eye(white.shape[-1]).to(white)[None]
         aligned, mean = white, white.sum(0) / present.sum(0)
         for sweep in range(0 if self.tied else 5):

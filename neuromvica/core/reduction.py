@@ -11,7 +11,8 @@ from neuromvica.core.moments import centre, mean_of_others, outer_product, paire
 from neuromvica.core.ridge import Ridge
 from neuromvica.core.summary import Summary
 
-ALTERNATIONS = 3
+ROUGH, FINE = 3, 6  # alternations, for comparing penalties and for a fit that is kept
+_MOMENTUM = 0.7
 _KRYLOV_DEPTH = 5
 
 
@@ -64,7 +65,7 @@ class Reducer:
         self._common_filters: dict[float, Tensor] = {}
         self._starts: dict[int, Tensor] = {}
 
-    def fit(self, penalties: Penalties, k: int) -> Reduction:
+    def fit(self, penalties: Penalties, k: int, alternations: int = FINE) -> Reduction:
         """Alternately regress each view on the whitened mean of the others."""
         data, train = self.summary.data, self.train
         common = scores = None
@@ -80,16 +81,21 @@ class Reducer:
         if scores is not None:
             design = centre(scores, train)
             projector = torch.linalg.pinv(outer_product(design.flatten(0, 1).T), hermitian=True)
-        for _ in range(ALTERNATIONS):
+        last, own = None, outputs.new_zeros(())
+        for _ in range(alternations):
             # Whitened in order and per view, or weak dimensions drift into copies of strong ones.
             targets = whiten_in_order(mean_of_others(centre(outputs, train), train), train)
+            last, before = targets, last
+            if before is not None:
+                targets = whiten_in_order(targets + _MOMENTUM * (targets - before), train)
             if scores is None:
                 individual = solve(targets)
                 outputs = data @ individual
             else:
-                gains = projector @ (design.flatten(0, 1).T @ targets.flatten(0, 1))
+                gains = projector @ (design.flatten(0, 1).T @ (targets - own).flatten(0, 1))
                 individual = solve(targets - design @ gains)
-                outputs = torch.baddbmm(scores @ gains, data, individual)
+                own = data @ individual
+                outputs = scores @ gains + own
 
         order = _leading(_between(centre(outputs, train)))
         common = None if common is None else common @ gains @ order
@@ -118,8 +124,9 @@ class Reducer:
         if penalty not in self._common_filters:
             variances, axes, between = self._common_problem
             # Weak directions are the rough ones in space, and are penalised more than strong ones.
-            typical = variances.mean()
-            gains = (variances + penalty * typical**2 / (variances + 1e-3 * typical)).rsqrt()
+            typical, scarcity = variances.mean(), self.train.numel() / self.train.sum()
+            ridge = penalty * scarcity * typical**2 / (variances + 1e-3 * typical)
+            gains = (variances + ridge).rsqrt()
             self._common_filters[penalty] = (
                 axes * gains @ _leading(gains[:, None] * between * gains)
             )

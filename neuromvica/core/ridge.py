@@ -29,8 +29,9 @@ class Ridge:
             system[..., self.rows].mul_(kept.mT) if summary.is_gram else outer_product(system.mT)
         )
         self.system = system.div_(self.counts)
-        # The mean of the nonzero eigenvalues, so that one penalty suits any width.
-        self.unit = (summary.widths[:, None, None] / self.counts).clamp_min(1)
+        # With all samples this is the mean of the nonzero eigenvalues, so that one penalty suits
+        # any width. With fewer it rises, as one prior would, so that a fold's choice carries over.
+        self.unit = summary.widths[:, None, None].clamp_min(train.shape[1]) / self.counts
 
     def pooled(self) -> Tensor:
         """The mean of the views' feature covariances."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from neuromvica.core.moments import TINY, centre, paired, standardise
-from neuromvica.core.reduction import Penalties, Reducer
+from neuromvica.core.reduction import FINE, ROUGH, Penalties, Reducer
 from neuromvica.core.settings import Progress
 from neuromvica.core.splits import Clock
 from neuromvica.core.summary import Summary
@@ -17,6 +17,7 @@ from neuromvica.core.summary import Summary
 PENALTIES = tuple(10 ** (step / 2) for step in range(-7, 8))
 # Far above the usual 2 or 3, since folds share data and the penalties were chosen on them.
 Z_SHARED = 4.0
+_CLEARLY = 0.03  # the gain for which a common filter is given up, as it also steadies the fit
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,9 @@ class Evidence:
 
     @property
     def score(self) -> float:
-        """What the penalties maximise. Squaring keeps unshared dimensions from adding noise."""
-        correlation = self.correlation.clamp(-0.1, 0.999999)
-        return float((-correlation.sign() * (-correlation.square()).log1p()).sum())
+        """What the penalties maximise. Dimensions near chance count less, as they add noise."""
+        trust = self.z.abs() / (self.z.abs() + 1)
+        return float((self.correlation.clamp(-0.1, 0.999999).atanh() * trust).sum())
 
     @property
     def n_shared(self) -> int:
@@ -86,13 +87,13 @@ class Selector:
         self.folds = clock.folds()
         self.reducers = [Reducer(summary, present, fold.train, seed) for fold in self.folds]
 
-    def outputs(self, penalties: Penalties, k: int) -> list[Tensor]:
+    def outputs(self, penalties: Penalties, k: int, alternations: int = FINE) -> list[Tensor]:
         """Each fold's reduced views, at all samples."""
-        return [reducer.fit(penalties, k).outputs for reducer in self.reducers]
+        return [reducer.fit(penalties, k, alternations).outputs for reducer in self.reducers]
 
     def assess(self, penalties: Penalties, k: int) -> Evidence:
         """What the folds' reductions find on their held-out blocks."""
-        pairs = zip(self.outputs(penalties, k), self.folds, strict=True)
+        pairs = zip(self.outputs(penalties, k, ROUGH), self.folds, strict=True)
         return evidence([(out[:, fold.test], self.present[:, fold.test]) for out, fold in pairs])
 
     def search(self, k: int, progress: Progress) -> tuple[Penalties, Evidence]:
@@ -103,22 +104,25 @@ class Selector:
             progress("Choosing penalties on held-out time", trial.cache_info().currsize / 16)
             return self.assess(Penalties(common, individual), k)
 
-        candidates: list[tuple[float | None, float]] = []
+        found: list[tuple[Penalties, Evidence]] = []
         if self.can_pool:
-            common = _climb(lambda penalty: trial(penalty, math.inf).score, starts=(2, 5, 8, 11))
-            individual = _climb(lambda penalty: trial(common, penalty).score, starts=(8,))
-            candidates = [(common, math.inf), (common, individual)]
-        pooled = max((trial(*candidate).score for candidate in candidates), default=0)
-        if pooled <= 0 or trial(None, 1.0).score > 0.8 * pooled:
-            candidates.append(
-                (None, _climb(lambda penalty: trial(None, penalty).score, starts=(7, 10)))
-            )
-        best = max(candidates, key=lambda candidate: trial(*candidate).score)
-        return Penalties(*best), trial(*best)
+            common, peak = _climb(lambda penalty: trial(penalty, math.inf).score, (2, 5, 8, 11))
+            own, own_peak = _climb(lambda penalty: trial(common, penalty).score, (8,))
+            found.append((Penalties(peak, math.inf), trial(common, math.inf)))
+            found.append((Penalties(peak, own_peak), trial(common, own)))
+        pooled = max((evidence.score for _, evidence in found), default=0)
+        if pooled <= 0 or trial(None, 1.0).score > 0.9 * pooled:
+            own, own_peak = _climb(lambda penalty: trial(None, penalty).score, (7, 10))
+            if not found or trial(None, own).score > pooled + _CLEARLY * abs(pooled):
+                return Penalties(None, own_peak), trial(None, own)
+        return max(found, key=lambda candidate: candidate[1].score)
 
 
-def _climb(score: Callable[[float], float], starts: Sequence[int]) -> float:
-    """Walk along PENALTIES from the best of `starts`, for as long as the score clearly rises."""
+def _climb(score: Callable[[float], float], starts: Sequence[int]) -> tuple[float, float]:
+    """Walk along PENALTIES from the best of `starts`, for as long as the score clearly rises.
+
+    Returns the best of them, and the peak of a parabola through it and its neighbours.
+    """
     best = start = max(starts, key=lambda index: score(PENALTIES[index]))
     for step in (-1, 1):
         while 0 <= best + step < len(PENALTIES):
@@ -128,4 +132,8 @@ def _climb(score: Callable[[float], float], starts: Sequence[int]) -> float:
             best += step
         if best != start:
             break
-    return PENALTIES[best]
+    if not 0 < best < len(PENALTIES) - 1:
+        return PENALTIES[best], PENALTIES[best]
+    low, middle, high = map(score, PENALTIES[best - 1 : best + 2])
+    shift = (high - low) / max(2 * (2 * middle - low - high), 2 * abs(high - low), TINY)
+    return PENALTIES[best], PENALTIES[best] * (PENALTIES[1] / PENALTIES[0]) ** shift
