@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from neuromvica.bids import load_bids
+    from neuromvica.bids import load_bids, load_regressors
     from neuromvica.estimators import ComonICA, MultiViewICA, Options, TemporalICA, load_model
+    from neuromvica.stats import evaluate
     from neuromvica.views import Views
-    from neuromvica.workflow import analyze
+    from neuromvica.workflow import analyze, apply_model
 
 __all__ = [
     "ComonICA",
@@ -16,8 +17,11 @@ __all__ = [
     "TemporalICA",
     "Views",
     "analyze",
+    "apply_model",
+    "evaluate",
     "load_bids",
     "load_model",
+    "load_regressors",
 ]
 
 # Names are imported on first use, because torch and pybids take seconds to load.
@@ -28,10 +32,13 @@ _HOMES = {
     "TemporalICA": "estimators",
     "Views": "views",
     "analyze": "workflow",
+    "apply_model": "workflow",
+    "evaluate": "stats",
     "load_bids": "bids",
     "load_model": "estimators",
+    "load_regressors": "bids",
 }
-_SUBMODULES = ("errors", "metrics", "simulate")
+_SUBMODULES = ("errors", "metrics", "simulate", "stats")
 
 
 def __getattr__(name: str) -> Any:

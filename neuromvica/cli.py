@@ -13,7 +13,16 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 import neuromvica
 from neuromvica.errors import InputError, NeuromvicaWarning
-from neuromvica.report.console import print_notices, print_recovery, print_summary, say, tell
+from neuromvica.report.console import (
+    print_applied,
+    print_files,
+    print_notices,
+    print_recovery,
+    print_statistics,
+    print_summary,
+    say,
+    tell,
+)
 from neuromvica.simulate.settings import Settings
 
 if TYPE_CHECKING:
@@ -23,7 +32,7 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 app = App(
     name="neuromvica",
-    usage="neuromvica BIDS_DIR OUTPUT_DIR [group] [OPTIONS]\n       neuromvica COMMAND OUTPUT_DIR",
+    usage="neuromvica BIDS_DIR OUTPUT_DIR [group] [OPTIONS]\n       neuromvica COMMAND ...",
     version=lambda: neuromvica.__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=""),
@@ -31,9 +40,9 @@ app = App(
     result_action="return_value",
 )
 
-_SELECTION, _CLEANING, _MODEL, _OUTPUT, _RUNNING = (
+_SELECTION, _CLEANING, _MODEL, _TESTS, _OUTPUT, _RUNNING = (
     Parameter(group=Group.create_ordered(name))
-    for name in ("Selection", "Cleaning", "Model", "Output", "Running")
+    for name in ("Selection", "Cleaning", "Model", "Statistics", "Output", "Running")
 )
 _LIST = Parameter(consume_multiple=True)
 _SIMULATION = Settings()
@@ -58,6 +67,11 @@ def run(
     n_components: Annotated[str, _MODEL] = "auto",
     mixing: Annotated[Literal["auto", "linear", "nonlinear"], _MODEL] = "auto",
     random_seed: Annotated[int, _MODEL] = 0,
+    permutations: Annotated[int, _TESTS] = 1000,
+    annotations: Annotated[list[str] | None, _TESTS, _LIST] = None,
+    lags: Annotated[str, _TESTS, Parameter(allow_leading_hyphen=True)] = "-6:16",
+    replicate: Annotated[str | None, _TESTS] = None,
+    negative_control: Annotated[str | None, _TESTS] = None,
     atlas: Annotated[Path | None, _OUTPUT] = None,
     output_label: Annotated[str | None, _OUTPUT] = None,
     overwrite: Annotated[bool, _OUTPUT] = False,
@@ -95,6 +109,16 @@ def run(
         With auto, a nonlinear model is kept only if it does better on held-out time.
     random_seed
         The same data and seed give the same result.
+    permutations
+        Draws for each null distribution. With 0 there are no statistics.
+    annotations
+        Test stimulus regressors: "all", their names, events or _stim files, or a raw BIDS folder.
+    lags
+        The first and last delay of the components behind the regressors, in seconds.
+    replicate
+        Another task to fit independently, whose components are matched with these.
+    negative_control
+        A task, such as rest, in which nothing should be shared.
     atlas
         A NIfTI atlas through which to paint parcel weights. Default: the dataset's own.
     output_label
@@ -129,6 +153,11 @@ def run(
         tr=tr,
         n_components=count,
         mixing=mixing,
+        permutations=permutations,
+        annotations=annotations,
+        lags=_parse_lags(lags),
+        replicate=replicate,
+        negative_control=negative_control,
         output_label=output_label,
         overwrite=overwrite,
         device=device,
@@ -138,6 +167,68 @@ def run(
     )
     if not quiet:
         _summarize(analysis)
+
+
+@app.command(usage="neuromvica apply MODEL BIDS_DIR OUTPUT_DIR [OPTIONS]")
+def apply(
+    model: Path,
+    bids_dir: Path,
+    output_dir: Path,
+    /,
+    *,
+    task: str | None = None,
+    space: str | None = None,
+    participant_label: Annotated[
+        list[str] | None, _LIST, Parameter(alias="--participant_label")
+    ] = None,
+    bids_filter_file: Path | None = None,
+    mask: Path | None = None,
+    tr: float | None = None,
+    new_subjects: bool = False,
+    atlas: Path | None = None,
+    output_label: str | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    nprocs: int | None = None,
+    quiet: bool = False,
+) -> None:
+    """Extract a saved model's components from new runs or new subjects.
+
+    The data are cleaned as the model's were. Options without a description are the main command's.
+
+    Parameters
+    ----------
+    model
+        The *_model.safetensors file of an analysis. It is never changed.
+    bids_dir
+        A preprocessed BIDS dataset.
+    output_dir
+        Where the time courses, the maps, and a model with any new subjects go.
+    new_subjects
+        Take every subject to be a new person, even if the model has the label.
+    """
+    analysis = neuromvica.apply_model(
+        model,
+        bids_dir,
+        output_dir,
+        task=task,
+        space=space,
+        participant_label=participant_label,
+        bids_filters=bids_filter_file,
+        mask=mask,
+        atlas=atlas,
+        tr=tr,
+        new_subjects=new_subjects,
+        output_label=output_label,
+        overwrite=overwrite,
+        device=device,
+        nprocs=nprocs,
+        verbose=not quiet,
+    )
+    if not quiet:
+        print_notices(analysis.views, analysis.warnings)
+        print_applied(analysis.model.n_components_, analysis.tables["subjects"])
+        print_files(analysis.group_files, analysis.output_dir)
 
 
 @app.command(usage="neuromvica simulate OUTPUT_DIR [OPTIONS]")
@@ -214,7 +305,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _summarize(analysis: "Analysis") -> None:
     print_notices(analysis.views, analysis.warnings)
-    print_summary(analysis.model, analysis.views, analysis.group_files, analysis.output_dir)
+    print_summary(analysis.model, analysis.views, "maps" in analysis.group_files)
+    print_statistics(analysis.tables)
+    print_files(analysis.group_files, analysis.output_dir)
+
+
+def _parse_lags(text: str) -> tuple[float, float]:
+    try:
+        first, last = map(float, text.split(":"))
+    except ValueError:
+        raise InputError(f"--lags is {text!r}. Give two numbers of seconds, as in 0:12.") from None
+    return first, last
 
 
 def _parse_count(text: str) -> int | Literal["auto"]:

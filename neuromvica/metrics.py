@@ -108,7 +108,7 @@ def segment_matching(components: ArrayLike, window: int = 9) -> np.ndarray:
             f"components has shape {values.shape} and window is {window}. Pass (views, time, k) "
             "with two views or more, and a window of at most half the samples."
         )
-    present = ~np.isnan(values).any(-1, keepdims=True)
+    present = np.count_nonzero(np.isnan(values), axis=-1, keepdims=True) == 0
     total, counts, shares = np.nansum(values, 0), present.sum(0), []
     for own, has in zip(values, present, strict=True):
         others = np.where(counts > has, total - np.nan_to_num(own), np.nan)

@@ -48,6 +48,13 @@ class Layout:
             and np.array_equal(self.ids, other.ids)
         )
 
+    def take(self, values: np.ndarray, source: "Layout") -> np.ndarray:
+        """Move (..., features) values from a matching layout to this one, with NaN for the rest."""
+        _, ours, theirs = np.intersect1d(self.ids, source.ids, return_indices=True)
+        moved = np.full((*values.shape[:-1], len(self.ids)), np.nan, values.dtype)
+        moved[..., ours] = values[..., theirs]
+        return moved
+
     @property
     def positions(self) -> np.ndarray | None:
         """(features, 3) coordinates in millimetres, where there is a grid."""

@@ -13,7 +13,7 @@ from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing, read_json
 
 DESCRIPTION = "dataset_description.json"
-SUFFIXES = "bold|timeseries|mask|regressors|confounds|outliers|events"
+SUFFIXES = "bold|timeseries|mask|regressors|confounds|outliers|events|stim"
 
 
 class Dataset:

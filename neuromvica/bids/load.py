@@ -1,6 +1,7 @@
 """The loader's steps, in order. All that headers and tables can show is checked before voxels."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ from neuromvica.bids.segments import join_by_label, lay_out
 from neuromvica.bids.selection import select
 from neuromvica.bids.timing import check_tr, common_timing
 from neuromvica.bids.volumes import open_volumes
-from neuromvica.errors import InputError
+from neuromvica.errors import DataWarning, InputError
 from neuromvica.spaces.files import listing
 from neuromvica.views import Views
 
@@ -47,6 +48,7 @@ def load_bids(
     mask: PathLike | None = None,
     atlas: PathLike | None = None,
     tr: float | None = None,
+    min_subjects: int = 2,
     nprocs: int | None = None,
     verbose: bool = True,
 ) -> Views:
@@ -77,6 +79,8 @@ def load_bids(
         it. By default it is looked for in the dataset.
     tr
         Seconds between volumes, for runs whose sidecars do not say.
+    min_subjects
+        Pass 1 to load a single subject for a model that is already fitted.
     nprocs
         How many runs to read at once. By default, one per core.
     verbose
@@ -101,7 +105,7 @@ def load_bids(
     root, log, workers = _absolute(bids_dir), Log(), Workers(nprocs, verbose)
     wanted, tr = parse_confounds(confounds), None if tr is None else check_tr(tr, TR)
     filters = make_filters(bids_filters, sub=participant_label, task=task, space=space)
-    dataset, files = select(root, filters, log)
+    dataset, files = select(root, filters, log, min_subjects)
     joined = join_by_label(files)
     recordings = _open(dataset, files, mask, atlas, workers, log)
     tr, start = common_timing(dataset, recordings, tr, log)
@@ -124,11 +128,28 @@ def load_bids(
         provenance={
             "dataset": str(root),
             "sources": _sources(root, runs.values()),
+            "segments": {
+                name: {subject: file.path.name for subject, file in own.items()}
+                for name, own in joined.items()
+            },
             "coverage": coverage,
             "exclusions": log.exclusions,
             "notices": log.notices,
         },
     )
+
+
+def selected_task(
+    bids_dir: PathLike,
+    task: str | None,
+    space: str | None,
+    participant_label: str | Sequence[str] | None,
+    bids_filters: Mapping[str, Any] | PathLike | None,
+) -> str:
+    """The task that `load_bids` would load, from file names alone, or the error it would raise."""
+    filters = make_filters(bids_filters, sub=participant_label, task=task, space=space)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return select(_absolute(bids_dir), filters, Log(), 2)[1][0].entities["task"]
 
 
 def _absolute(path: PathLike) -> Path:

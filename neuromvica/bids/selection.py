@@ -21,7 +21,7 @@ PREFERRED: dict[str, Callable[[BidsFile], bool]] = {
 }
 
 
-def select(root: Path, filters: Filters, log: Log) -> tuple[Dataset, list[BidsFile]]:
+def select(root: Path, filters: Filters, log: Log, least: int) -> tuple[Dataset, list[BidsFile]]:
     """Index a dataset and return it with the series to analyse, all of one task and kind."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder of a BIDS derivative.")
@@ -38,7 +38,7 @@ def select(root: Path, filters: Filters, log: Log) -> tuple[Dataset, list[BidsFi
     variants = {key for file in files for key in file.entities} - {*SCAN_ENTITIES, "part"}
     for key in ("suffix", "space", *sorted(variants)):
         _require_one(files, key)
-    _account_for_subjects(dataset, files, named, log)
+    _account_for_subjects(dataset, files, named, least, log)
     return dataset, files
 
 
@@ -110,7 +110,7 @@ def _no_series(dataset: Dataset) -> InputError:
 
 
 def _account_for_subjects(
-    dataset: Dataset, files: list[BidsFile], named: list[str], log: Log
+    dataset: Dataset, files: list[BidsFile], named: list[str], least: int, log: Log
 ) -> None:
     found, task = {file.subject for file in files}, files[0].get("task")
     if absent := sorted({*named} - found):
@@ -118,10 +118,10 @@ def _account_for_subjects(
             f"{dataset.root} has no selected series for {listing(absent)}. Labels must match "
             f"exactly, leading zeros included. Correct {PARTICIPANTS}."
         )
-    if len(found) < 2:
+    if len(found) < least:
         raise InputError(
             f"Only {listing(found)} is selected in {dataset.root}, and shared components need at "
-            f"least 2 subjects. Add subjects, or widen {PARTICIPANTS} or {FILTERS}."
+            f"least {least} subjects. Add subjects, or widen {PARTICIPANTS} or {FILTERS}."
         )
     left_out = [] if named else sorted({p.name for p in dataset.root.glob("sub-*/")} - found)
     scanned = {f.subject for f in dataset.files if f.get("sub") and f.get("task") == task}

@@ -20,6 +20,7 @@ from neuromvica.core.settings import Progress, Settings
 from neuromvica.core.splits import Clock, Split
 
 Z_BETTER = 3.0
+_FEW = 25
 MIN_GAIN = 0.02  # of the information, and in nats per component: less is not worth a nonlinear map
 # A round must gain this, in nats of likelihood per component and as a share of the information, for
 # another to follow. Information under _TELLING nats a component is too noisy to count.
@@ -138,6 +139,8 @@ class Trainer:
 
     def _compare(self, old: Candidate, new: Candidate, converged: bool) -> Verdict:
         z = z_score(new.by_sample - old.by_sample, self.clock.memory)
+        # On a few dozen samples the gain has heavy tails, and says little about the sources.
+        z /= 1 + (_FEW * (1 + self.clock.memory) / len(self.test)) ** 2
         return Verdict(old, new, z, self.rounds, converged)
 
     def _deepen(self, linear: Encoders) -> list[Encoder]:

@@ -13,10 +13,11 @@ from neuromvica.core.fusion import Fusion
 from neuromvica.core.gauge import scalar_maps
 from neuromvica.core.model import Coder, Model
 from neuromvica.core.moments import centre, deviation, regress, spread_out
+from neuromvica.core.patterns import pool_maps, sampling_error
 from neuromvica.core.plan import Plan, make_plan
 from neuromvica.core.settings import Progress, Settings
 from neuromvica.core.solution import solve
-from neuromvica.core.summary import summarise
+from neuromvica.core.summary import Summary, summarise
 
 _POINTS = 2000
 
@@ -55,15 +56,9 @@ class Fit:
 @torch.no_grad()
 def fit(data: Data, settings: Settings, reference: int | None, progress: Progress) -> Fit:
     """Fit a model. Its components' signs are arbitrary."""
-    n_views = len(data.present)
-
-    def first_read(view: int) -> Tensor:
-        progress("Summarising the views", view / n_views)
-        return data.read(view)[0]
-
-    summary = summarise(map(first_read, range(n_views)), data.present, data.widths, data.positions)
+    n_views, summary = len(data.present), summarise_data(data, progress)
     plan = make_plan(summary, data.present, data.runs, settings, reference, progress)
-    record = {"reduction": plan.record, "memory": plan.clock.memory}
+    record = {"reduction": plan.record | {"width": plan.width}, "memory": plan.clock.memory}
     if plan.width == 0:
         return _nothing(data, record)
     solution = solve(plan.pairing, plan.clock, settings, progress)
@@ -93,22 +88,35 @@ def fit(data: Data, settings: Settings, reference: int | None, progress: Progres
     outputs, fusion = outputs[places][..., order], found.fusion.select(places)
     shared, seen = fusion.posterior_mean(outputs[..., :k], data.present), data.present.amax(0)
     scale = 1 / deviation(shared, seen)[0]
-    coders = []
+    found_coders = []
     for view, place in enumerate(places):
         progress("Estimating the maps", view / n_views)
         predicts = reference is not None and view != reference
-        coders.append(
+        found_coders.append(
             _coder(data, plan, view, stacked[place], outputs[view], shared * scale, predicts)
         )
+    coders = [coder for coder, _ in found_coders]
+    if plan.pools and solution.split is None:
+        coders = pool_maps(coders, [errors for _, errors in found_coders])
     model = Model(coders, Fusion(fusion.loadings.cpu(), fusion.weights.cpu()), scale.cpu())
     response = model.fuse(list(range(n_views)), outputs[..., :k].cpu(), data.present.cpu())
     return Fit(model, response, record)
 
 
+def summarise_data(data: Data, progress: Progress) -> Summary:
+    """Read each view once."""
+
+    def read(view: int) -> Tensor:
+        progress("Summarising the views", view / len(data.widths))
+        return data.read(view)[0]
+
+    return summarise(map(read, range(len(data.widths))), data.present, data.widths, data.positions)
+
+
 def _coder(
     data: Data, plan: Plan, view: int, encoder: Encoder, own: Tensor, shared: Tensor, predicts: bool
-) -> Coder:
-    """Read a view again, for its filters and patterns. `own` is its (time, width) components."""
+) -> tuple[Coder, Tensor]:
+    """Read a view again, for its coder and its maps' errors. `own` is its outputs."""
     values, deviations = data.read(view)
     present, k = data.present[view], shared.shape[1]
     filters = plan.reduction.filters(plan.summary, view, values)[:, : encoder.width]
@@ -123,15 +131,19 @@ def _coder(
         points = courses[spread_out(present[:, 0].nonzero()[:, 0], _POINTS)]
         reduced = plan.reduction.outputs[view, :, : encoder.width]
         courses = reduced if plan.is_lossless(view) else encoder.decode(courses[None])[0]
-    patterns = regress(centre(courses, present), values) * deviations
+    courses, rows = centre(courses, present), present[:, 0] > 0
+    patterns = regress(courses, values) * deviations
     patterns = patterns if len(points) else patterns[:k]
-    return Coder(filters.cpu(), patterns.cpu(), encoder.to(torch.device("cpu")), points.cpu())
+    encoder = encoder.to(torch.device("cpu"))
+    coder = Coder(filters.cpu(), patterns.cpu(), deviations.cpu(), encoder, points.cpu())
+    return coder, sampling_error(courses, values, rows).cpu()
 
 
 def _nothing(data: Data, record: dict[str, Any]) -> Fit:
     empty = Encoder.affine(torch.zeros(1, 0, 0))
     coders = [
-        Coder(torch.zeros(w, 0), torch.zeros(0, w), empty, torch.zeros(0, 0)) for w in data.widths
+        Coder(torch.zeros(w, 0), torch.zeros(0, w), torch.zeros(w), empty, torch.zeros(0, 0))
+        for w in data.widths
     ]
     none = torch.zeros(len(coders), 1, 0)
     model = Model(coders, Fusion(none, none), torch.zeros(0))

@@ -56,6 +56,17 @@ class Fusion:
         """The fusion of some views alone."""
         return Fusion(self.loadings[views], self.weights[views])
 
+    def extended(self, correlation: Tensor | None) -> "Fusion":
+        """Add a view that has a (k,) correlation with the average, or else a typical one."""
+        loadings = self.loadings.median(0).values
+        if correlation is not None:
+            precision = (self.weights * self.loadings).sum(0)
+            loadings = (correlation * (1 + 1 / precision).sqrt()).clamp(_MIN_LOADING, 0.999)
+        weights = loadings / (1 - loadings.square()).clamp_min(1e-3)
+        return Fusion(
+            torch.cat([self.loadings, loadings[None]]), torch.cat([self.weights, weights[None]])
+        )
+
     def posterior_mean(self, outputs: Tensor, present: Tensor) -> Tensor:
         """(time, k) the best estimate of the sources. It shrinks where few views are present."""
         return (self.weights * outputs * present).sum(0) / (1 + self._precision(present))

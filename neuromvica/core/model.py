@@ -1,11 +1,10 @@
 """A fitted model, from reduced views to components and back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.fusion import Fusion
@@ -19,6 +18,8 @@ class Coder:
     ----------
     filters, patterns
         (features, width) into the reduced space, and (width, features) out of it, in data units.
+    deviations
+        (features,) the training data's standard deviations, 0 for a flat or absent feature.
     encoder
         From the reduced space to the components, which are its first outputs.
     points
@@ -28,6 +29,7 @@ class Coder:
 
     filters: Tensor
     patterns: Tensor
+    deviations: Tensor
     encoder: Encoder
     points: Tensor
 
@@ -42,13 +44,13 @@ class Coder:
             components = self.encoder.decode(components[None])[0]
         return components @ self.patterns
 
-    def flipped(self, signs: Tensor) -> "Coder":
-        """The same coder with its first outputs multiplied by `signs`."""
-        padded = pad(signs, (0, self.encoder.width - len(signs)), value=1)
-        encoder = self.encoder.then(Encoder.affine(padded.diag()[None]))
+    def turned(self, turn: Tensor) -> "Coder":
+        """The same coder with its first outputs multiplied by a (k, k) signed permutation."""
+        whole = torch.block_diag(turn, torch.eye(self.encoder.width - len(turn)))
+        encoder = self.encoder.then(Encoder.affine(whole[None]))
         if len(self.points):
-            return Coder(self.filters, self.patterns, encoder, self.points * padded)
-        return Coder(self.filters, self.patterns * signs[:, None], encoder, self.points)
+            return replace(self, encoder=encoder, points=self.points @ whole)
+        return replace(self, encoder=encoder, patterns=turn.T @ self.patterns)
 
     def maps(self, k: int, held: tuple[int, float] | None = None) -> Tensor:
         """(k, features) the decoder's mean Jacobian, with any (component, value) `held`."""
@@ -79,7 +81,11 @@ class Model:
 
     def flipped(self, signs: Tensor) -> "Model":
         """The same model with its components multiplied by (k,) signs."""
-        return Model([coder.flipped(signs) for coder in self.coders], self.fusion, self.scale)
+        return Model([coder.turned(signs.diag()) for coder in self.coders], self.fusion, self.scale)
+
+    def extended(self, coder: Coder, correlation: Tensor | None) -> "Model":
+        """The model with one more view, given its (k,) correlation with the shared response."""
+        return Model([*self.coders, coder], self.fusion.extended(correlation), self.scale)
 
     def fuse(self, views: list[int], outputs: Tensor, present: Tensor) -> Tensor:
         """(time, k) the shared response of some views' components, NaN where none is present."""

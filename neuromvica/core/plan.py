@@ -52,6 +52,11 @@ class Plan:
         """The group's coarse (features, k) maps of components, if they are to guide stage B."""
         return None
 
+    @property
+    def pools(self) -> bool:
+        """Whether held-out time showed that a feature means the same in all views."""
+        return False
+
     def is_lossless(self, view: int) -> bool:
         """Whether a view's patterns come from its own components, and not the shared ones."""
         return True
@@ -76,7 +81,7 @@ class Whitened(Plan):
 
 
 class Regressed(Plan):
-    """Stage A, with its penalties and any automatic k chosen on held-out time."""
+    """Stage A. Unless given, its penalties and any automatic k are chosen on held-out time."""
 
     def __init__(
         self,
@@ -85,28 +90,38 @@ class Regressed(Plan):
         clock: Clock,
         settings: Settings,
         progress: Progress,
+        penalties: Penalties | None = None,
     ) -> None:
         super().__init__(summary, present, clock)
         _check_ranks(summary.widths.round().long(), settings.n_components or 1)
-        self.seed, self.selector = settings.seed, Selector(summary, present, clock, settings.seed)
-        limit = min(settings.max_components, most_components(summary, clock))
+        self.seed = settings.seed
+        if penalties and settings.n_components:
+            self.penalties = penalties
+            self.k = self.width = settings.n_components
+        else:
+            self._choose(settings, progress)
+
+    def _choose(self, settings: Settings, progress: Progress) -> None:
+        selector = Selector(self.summary, self.present, self.clock, self.seed)
+        limit = min(
+            settings.max_components, most_components(self.summary, self.present, self.clock)
+        )
         self.k = searched = settings.n_components or limit
-        self.penalties, evidence = self.selector.search(searched, progress)
+        self.penalties, evidence = selector.search(searched, progress)
         self.record = {"method": "regression", "held_out": evidence.record()}
         if settings.n_components is None:
             self.k, self.record["most_components"] = evidence.n_shared, limit
             if 0 < self.k < searched:
-                self.penalties = self.selector.search(self.k, progress)[0]
+                self.penalties = selector.search(self.k, progress)[0]
         self.width = self.k
         self.record["penalties"] = {
             name: str(value) if value == torch.inf else value
             for name, value in asdict(self.penalties).items()
         }
         if self.k:
-            self.folds = self.selector.outputs(self.penalties, self.k)
+            self.folds = selector.outputs(self.penalties, self.k)
             self._measure_memory(self.folds[0])
-        self.splits = self.selector.folds
-        del self.selector  # its folds' systems are the largest tensors of the fit
+        self.splits = selector.folds
 
     @property
     def tied(self) -> bool:
@@ -145,6 +160,10 @@ class Regressed(Plan):
                 design, targets = design.flatten(0, 1), targets.flatten(0, 1)
             joined += standardise(reduced @ regress(design, targets), test)
         return joined
+
+    @property
+    def pools(self) -> bool:
+        return self.penalties.common is not None
 
     def is_lossless(self, view: int) -> bool:
         return False
@@ -189,9 +208,10 @@ class Referenced(Plan):
         return view == self.order[0]
 
 
-def most_components(summary: Summary, clock: Clock) -> int:
+def most_components(summary: Summary, present: Tensor, clock: Clock) -> int:
     """The most components that the folds can estimate and test."""
-    return max(1, min(round(float(summary.widths.min())), int(clock.usable.sum()) // 8))
+    narrowest, shortest = round(float(summary.widths.min())), int(present.sum(1).min())
+    return max(1, min(narrowest, shortest // 2, int(clock.usable.sum()) // 8))
 
 
 def make_plan(

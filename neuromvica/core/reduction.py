@@ -7,11 +7,18 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from neuromvica.core.moments import centre, mean_of_others, outer_product, paired, whiten_in_order
+from neuromvica.core.moments import (
+    centre,
+    mean_of_others,
+    outer_product,
+    paired,
+    regress,
+    whiten_in_order,
+)
 from neuromvica.core.ridge import Ridge
 from neuromvica.core.summary import Summary
 
-ROUGH, FINE = 3, 6  # alternations, for comparing penalties and for a fit that is kept
+ROUGH, FINE = 3, 8  # alternations, for comparing penalties and for a fit that is kept
 _MOMENTUM = 0.7
 _KRYLOV_DEPTH = 5
 
@@ -78,11 +85,8 @@ class Reducer:
             return Reduction(outputs, common, data.new_zeros(len(data), data.shape[-1], k))
 
         solve = self.ridge.solver(penalties.individual, pooled=common is not None)
-        if scores is not None:
-            design = centre(scores, train)
-            projector = torch.linalg.pinv(outer_product(design.flatten(0, 1).T), hermitian=True)
         last, own = None, outputs.new_zeros(())
-        for _ in range(alternations):
+        for done in range(alternations):
             # Whitened in order and per view, or weak dimensions drift into copies of strong ones.
             targets = whiten_in_order(mean_of_others(centre(outputs, train), train), train)
             last, before = targets, last
@@ -92,7 +96,11 @@ class Reducer:
                 individual = solve(targets)
                 outputs = data @ individual
             else:
-                gains = projector @ (design.flatten(0, 1).T @ (targets - own).flatten(0, 1))
+                if done >= ROUGH and penalties.common is not None:
+                    common = self._common_fit(penalties.common, targets - own)
+                    scores = self._common_scores @ common
+                design = centre(scores, train)
+                gains = regress(design.flatten(0, 1), (targets - own).flatten(0, 1))
                 individual = solve(targets - design @ gains)
                 own = data @ individual
                 outputs = scores @ gains + own
@@ -131,6 +139,12 @@ class Reducer:
                 axes * gains @ _leading(gains[:, None] * between * gains)
             )
         return self._common_filters[penalty]
+
+    def _common_fit(self, penalty: float, targets: Tensor) -> Tensor:
+        """Ridge regression on all views at once. The filters whiten the ridged covariance."""
+        filters = self._common_filter(penalty)
+        crosses = targets.flatten(0, 1).T @ self._common_scores.flatten(0, 1)
+        return filters @ (crosses @ filters).T / self.train.sum()
 
     def _unpooled_start(self, k: int) -> Tensor:
         """Ridge multiset CCA: the time courses that the views' regressions reproduce best."""

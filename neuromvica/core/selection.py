@@ -26,11 +26,13 @@ class Evidence:
 
     Attributes
     ----------
-    correlation, z
-        (k,) the mean correlation between two views, and its distance from chance.
+    correlation, error, z
+        (k,) the mean correlation between two views, its standard error, and how many of those it
+        is beyond coincidence.
     """
 
     correlation: Tensor
+    error: Tensor
     z: Tensor
 
     def record(self) -> dict[str, list[float]]:
@@ -40,7 +42,7 @@ class Evidence:
     @property
     def score(self) -> float:
         """What the penalties maximise. Dimensions near chance count less, as they add noise."""
-        trust = self.z.abs() / (self.z.abs() + 1)
+        trust = self.correlation.abs() / (self.correlation.abs() + self.error)
         return float((self.correlation.clamp(-0.1, 0.999999).atanh() * trust).sum())
 
     @property
@@ -50,12 +52,13 @@ class Evidence:
         return int(votes.argmax()) + 1 if votes.max() > 0 else 0
 
 
-def evidence(blocks: Sequence[tuple[Tensor, Tensor]]) -> Evidence:
-    """Pool the (outputs, present) of held-out blocks."""
+def evidence(blocks: Sequence[tuple[Tensor, Tensor]], coincidence: float) -> Evidence:
+    """Pool the (outputs, present) of held-out blocks. See `Clock.coincidence`."""
     products, variances, pairs = (
         torch.stack(parts).sum(0) for parts in zip(*(_agreement(*b) for b in blocks), strict=True)
     )
-    return Evidence(products / pairs, products / (variances + TINY).sqrt())
+    chance = (variances + TINY).sqrt()
+    return Evidence(products / pairs, chance / pairs, (products - coincidence * pairs) / chance)
 
 
 def _agreement(outputs: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -84,7 +87,7 @@ class Selector:
 
     def __init__(self, summary: Summary, present: Tensor, clock: Clock, seed: int) -> None:
         self.present, self.can_pool = present, summary.common is not None
-        self.folds = clock.folds()
+        self.folds, self.coincidence = clock.folds(), clock.coincidence
         self.reducers = [Reducer(summary, present, fold.train, seed) for fold in self.folds]
 
     def outputs(self, penalties: Penalties, k: int, alternations: int = FINE) -> list[Tensor]:
@@ -94,7 +97,8 @@ class Selector:
     def assess(self, penalties: Penalties, k: int) -> Evidence:
         """What the folds' reductions find on their held-out blocks."""
         pairs = zip(self.outputs(penalties, k, ROUGH), self.folds, strict=True)
-        return evidence([(out[:, fold.test], self.present[:, fold.test]) for out, fold in pairs])
+        blocks = [(out[:, fold.test], self.present[:, fold.test]) for out, fold in pairs]
+        return evidence(blocks, self.coincidence)
 
     def search(self, k: int, progress: Progress) -> tuple[Penalties, Evidence]:
         """The best penalties for k dimensions, with or without a common filter."""
@@ -106,19 +110,19 @@ class Selector:
 
         found: list[tuple[Penalties, Evidence]] = []
         if self.can_pool:
-            common, peak = _climb(lambda penalty: trial(penalty, math.inf).score, (2, 5, 8, 11))
-            own, own_peak = _climb(lambda penalty: trial(common, penalty).score, (8,))
+            common, peak = climb(lambda penalty: trial(penalty, math.inf).score, (2, 5, 8, 11))
+            own, own_peak = climb(lambda penalty: trial(common, penalty).score, (8,))
             found.append((Penalties(peak, math.inf), trial(common, math.inf)))
             found.append((Penalties(peak, own_peak), trial(common, own)))
         pooled = max((evidence.score for _, evidence in found), default=0)
         if pooled <= 0 or trial(None, 1.0).score > 0.9 * pooled:
-            own, own_peak = _climb(lambda penalty: trial(None, penalty).score, (7, 10))
+            own, own_peak = climb(lambda penalty: trial(None, penalty).score, (7, 10))
             if not found or trial(None, own).score > pooled + _CLEARLY * abs(pooled):
                 return Penalties(None, own_peak), trial(None, own)
         return max(found, key=lambda candidate: candidate[1].score)
 
 
-def _climb(score: Callable[[float], float], starts: Sequence[int]) -> tuple[float, float]:
+def climb(score: Callable[[float], float], starts: Sequence[int]) -> tuple[float, float]:
     """Walk along PENALTIES from the best of `starts`, for as long as the score clearly rises.
 
     Returns the best of them, and the peak of a parabola through it and its neighbours.

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 Progress = Callable[[str | None, float], None]
 
 
+def silent(description: str | None, fraction: float) -> None:
+    """A `Progress` that shows nothing."""
+
+
 @dataclass(frozen=True)
 class Settings:
     """The estimator's arguments, checked. `n_components` is None for a choice from the data."""

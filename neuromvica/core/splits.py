@@ -46,6 +46,15 @@ class Clock:
     usable: Tensor
     memory: int
 
+    @property
+    def coincidence(self) -> float:
+        """The share of pairs of views that are in step by accident, if each starts at random.
+
+        Filters learn from those pairs, and do hold up on other time. So a mean correlation between
+        views shows a response that the group shares only by as much as it exceeds this.
+        """
+        return (2 * self.memory + 1) / int(self.usable.sum())
+
     def folds(self) -> list[Split]:
         """Splits whose test blocks tile the usable samples."""
         fold = (self.usable.cumsum(0) - 1) * N_FOLDS // self.usable.sum()

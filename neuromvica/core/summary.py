@@ -60,6 +60,15 @@ class Summary:
     common: Tensor | None
     basis: CommonBasis | None
 
+    def select(self, views: list[int]) -> "Summary":
+        """The summary of some views, in rising order."""
+        if len(views) == len(self.data):
+            return self
+        data, common = self.data[views], self.common
+        if common is not None:
+            common = data if common is self.data else common[views]
+        return Summary(data, self.is_gram, self.widths[views], common, self.basis)
+
 
 def summary_width(n_samples: int, widths: Sequence[int]) -> int:
     """The last dimension of `Summary.data`."""

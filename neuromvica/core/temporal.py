@@ -56,6 +56,7 @@ def fit_series(
     coder = Coder(
         torch.where(deviations[:, None] > 0, filters / deviations[:, None], 0).cpu(),
         (regress(white[0], values) * deviations).cpu(),
+        deviations.cpu(),
         encoder.to(torch.device("cpu")),
         outputs[0][:, order].cpu(),
     )

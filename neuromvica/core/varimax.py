@@ -1,4 +1,4 @@
-"""The components whose maps are most compact. Unlike ICA's, that optimum moves little with noise."""
+"""The components whose maps are most compact. That optimum moves little with noise."""
 
 import torch
 from torch import Tensor

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,25 @@ MAX_SUMMARY = 4 * 10**9  # views times samples times that side
 
 
 @dataclass(frozen=True, eq=False)
+class Timeline:
+    """The training clock, as `Views` describe it. Plain arrays count samples, and have no `tr`."""
+
+    runs: np.ndarray
+    times: np.ndarray
+    tr: float | None
+    entities: Mapping[str, str]
+
+    @classmethod
+    def of(cls, views: Any, runs: Any, n_samples: int) -> "Timeline":
+        """The clock of some views. `runs` are labels that the user gave, or None."""
+        numbers = run_numbers(runs, n_samples)
+        if not isinstance(views, Views):
+            return cls(numbers.astype(str), np.arange(n_samples, dtype=float), None, {})
+        names = np.asarray(views.runs if runs is None else numbers).astype(str)
+        return cls(names, np.asarray(views.times, float), views.tr, dict(views.entities))
+
+
+@dataclass(frozen=True, eq=False)
 class Inputs:
     """What a model remembers of its training views.
 
@@ -34,6 +53,10 @@ class Inputs:
         Each view's (features,) means, NaN for absent features.
     signatures
         Each view's `Recording.signatures`.
+    timeline
+        What the rows of the shared response are.
+    n_added
+        How many views, the last ones, were added after the fit.
     """
 
     labels: list[str] | None
@@ -41,6 +64,19 @@ class Inputs:
     cleaning: Mapping[str, Any] | None
     means: list[np.ndarray]
     signatures: list[np.ndarray]
+    timeline: Timeline
+    n_added: int = 0
+
+    @property
+    def original(self) -> "Inputs":
+        """The views of the fit, which define the group."""
+        return self.select(range(len(self.means) - self.n_added))
+
+    def select(self, views: Sequence[int]) -> "Inputs":
+        """Some of the views."""
+        lists = {key: getattr(self, key) for key in ("labels", "layouts", "means", "signatures")}
+        chosen: dict[str, Any] = {key: x and [x[i] for i in views] for key, x in lists.items()}
+        return replace(self, **chosen, n_added=0)
 
     @property
     def share_a_space(self) -> bool:
@@ -69,13 +105,13 @@ class Inputs:
 
     def match(self, views: Any) -> Iterator[tuple[int, Recording]]:
         """Each given view's position in the model, and its data in the model's columns."""
-        if isinstance(views, Views) and self.labels is not None:
-            self._check_cleaning(views)
+        if isinstance(views, Views) and self.layouts is not None:
+            self.check_cleaning(views)
             for label, array, space in zip(views.labels, views.arrays, views.spaces, strict=True):
                 view = self.position(label, "A view's label")
-                yield view, Recording.check(label, self._in_own_columns(view, array, space.layout))
+                yield view, Recording.check(label, self.in_own_columns(view, array, space.layout))
             return
-        if _count(views) != len(self.means):
+        if _count(views) not in (len(self.means), len(self.means) - self.n_added):
             raise InputError(
                 f"{len(views)} views were passed to a model of {len(self.means)}. Arrays are "
                 "matched by position, so pass them all, with NaN for those that you lack."
@@ -88,7 +124,8 @@ class Inputs:
                 )
             yield view, recording
 
-    def _in_own_columns(self, view: int, array: np.ndarray, layout: Layout) -> np.ndarray:
+    def in_own_columns(self, view: int, array: np.ndarray, layout: Layout) -> np.ndarray:
+        """An array in `layout`, moved to the columns of a fitted view."""
         own = (self.layouts or [])[view]
         if layout == own:
             return array
@@ -97,12 +134,10 @@ class Inputs:
                 f"{self.name(view)} is in {layout.name} with grid {layout.shape}, but was fitted "
                 f"in {own.name} with grid {own.shape}, or the affines differ. Load it as before."
             )
-        _, ours, theirs = np.intersect1d(own.ids, layout.ids, return_indices=True)
-        moved = np.full((len(array), len(own.ids)), np.nan, array.dtype)
-        moved[:, ours] = array[:, theirs]
-        return moved
+        return own.take(array, layout)
 
-    def _check_cleaning(self, views: Views) -> None:
+    def check_cleaning(self, views: Views) -> None:
+        """Warn if views were not cleaned as the training views were."""
         fitted = self.cleaning or {}
         changed = [key for key in fitted if views.cleaning.get(key) != fitted[key]]
         if changed:
@@ -115,15 +150,23 @@ class Inputs:
 
 
 def prepare(
-    views: Any, runs: Any, k: int | None, pool: bool, device: torch.device
+    views: Any,
+    runs: Any,
+    k: int | None,
+    pool: bool,
+    device: torch.device,
+    like: Inputs | None = None,
 ) -> tuple[Inputs, Data]:
-    """Check views for a fit of k components. `pool` allows a filter common to all."""
+    """Check views for a fit of k components. `pool` allows a filter common to all.
+
+    Plain arrays take their labels and layouts from `like`.
+    """
     if not 2 <= _count(views) <= MAX_VIEWS:
         raise InputError(
             f"There are {len(views)} views, and a fit takes 2 to {MAX_VIEWS}. Pass a list of "
             "(time, features) arrays. For one recording, use TemporalICA or ComonICA."
         )
-    _check_size([getattr(view, "shape", ()) for view in views])
+    check_size([getattr(view, "shape", ()) for view in views])
     rows, means, signatures = [], [], []
     for recording in _checked(views):
         if not recording.rows.any():
@@ -131,11 +174,15 @@ def prepare(
         rows.append(recording.rows)
         means.append(recording.means())
         signatures.append(recording.signatures(means[-1]))
-    inputs = Inputs(None, None, None, means, signatures)
+    timeline = Timeline.of(views, runs, len(rows[0]))
+    inputs = Inputs(None, None, None, means, signatures, timeline)
+    if like:
+        inputs = replace(inputs, labels=like.labels, layouts=like.layouts)
     if isinstance(views, Views):
         layouts = [space.layout for space in views.spaces]
-        inputs = Inputs(list(views.labels), layouts, dict(views.cleaning), means, signatures)
-        runs = views.runs if runs is None else runs
+        inputs = replace(
+            inputs, labels=list(views.labels), layouts=layouts, cleaning=dict(views.cleaning)
+        )
     present, widths = np.array(rows), [len(own) for own in means]
     _check_samples(inputs, present, k)
 
@@ -151,7 +198,7 @@ def prepare(
         positions = (
             torch.tensor(np.arange(widths[0])[:, None] if grid is None else grid).to(device).float()
         )
-    numbers = torch.from_numpy(run_numbers(runs, present.shape[1])).to(device)
+    numbers = torch.from_numpy(run_numbers(timeline.runs, present.shape[1])).to(device)
     return inputs, Data(
         read, torch.from_numpy(present).to(device)[..., None].float(), numbers, widths, positions
     )
@@ -183,7 +230,7 @@ def _checked(views: Sequence[Any]) -> Iterator[Recording]:
         yield recording
 
 
-def _check_size(shapes: list[tuple[int, ...]]) -> None:
+def check_size(shapes: list[tuple[int, ...]]) -> None:
     """Refuse from the shapes alone, before any value is read."""
     if any(len(shape) != 2 for shape in shapes):
         return
@@ -198,11 +245,12 @@ def _check_size(shapes: list[tuple[int, ...]]) -> None:
 
 
 def _check_samples(inputs: Inputs, present: np.ndarray, k: int | None) -> None:
-    needed = max(MIN_SAMPLES, SAMPLES_PER_COMPONENT * (k or 1))
-    for view, count in enumerate((present & (present.sum(0) > 1)).sum(1)):
-        if count < needed:
+    counts = (present & (present.sum(0) > 1)).sum(1)
+    # A view that lacks runs leans on the others, so only the fullest needs the whole number.
+    for view, each in ((counts.argmax(), SAMPLES_PER_COMPONENT), (counts.argmin(), 2)):
+        if counts[view] < (needed := max(MIN_SAMPLES, each * (k or 1))):
             raise InputError(
-                f"{inputs.name(view)} has {count} samples that another view has too, and the fit "
-                f"needs {needed}: {SAMPLES_PER_COMPONENT} a component, and {MIN_SAMPLES} at least. "
-                "Ask for fewer components or leave the view out. Arrays are (time, features)."
+                f"{inputs.name(int(view))} has {counts[view]} samples that another view has too, "
+                f"and needs {needed}: {each} a component, and {MIN_SAMPLES} at least. Ask for "
+                "fewer components or leave the view out. Arrays are (time, features)."
             )

@@ -12,14 +12,21 @@ def view_maps(
     model: Model, inputs: Inputs, held: tuple[int, float] | None = None
 ) -> list[np.ndarray]:
     """Each view's (k, features) maps, NaN at its absent features."""
-    return [
-        np.where(np.isnan(means), np.nan, coder.maps(model.k, held).numpy())
-        for coder, means in zip(model.coders, inputs.means, strict=True)
-    ]
+    return [own_maps(model, inputs, view, held) for view in range(len(model.coders))]
+
+
+def own_maps(
+    model: Model, inputs: Inputs, view: int, held: tuple[int, float] | None = None
+) -> np.ndarray:
+    """One view's maps."""
+    maps = model.coders[view].maps(model.k, held).numpy()
+    return np.where(np.isnan(inputs.means[view]), np.nan, maps)
 
 
 def group_maps(maps: Sequence[np.ndarray], inputs: Inputs) -> np.ndarray | None:
-    """The mean over the views that have a feature, NaN where fewer than half do."""
+    """The mean over the fitted views that have a feature, NaN where fewer than half do."""
+    inputs = inputs.original
+    maps = maps[: len(inputs.means)]
     if not inputs.share_a_space:
         return None
     counts = np.sum([~np.isnan(means) for means in inputs.means], axis=0, dtype=np.float32)

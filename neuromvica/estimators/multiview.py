@@ -18,6 +18,7 @@ from neuromvica.core.moments import leave_one_out_isc, paired
 from neuromvica.core.settings import RankError, Settings
 from neuromvica.errors import DataWarning, FitWarning, InputError, InSampleWarning
 from neuromvica.estimators import storage
+from neuromvica.estimators.adding import add_view
 from neuromvica.estimators.arguments import (
     Options,
     check_choice,
@@ -27,7 +28,7 @@ from neuromvica.estimators.arguments import (
 )
 from neuromvica.estimators.findings import fit_warnings
 from neuromvica.estimators.inputs import prepare
-from neuromvica.estimators.maps import group_maps, positive_skew_signs, view_maps
+from neuromvica.estimators.maps import group_maps, own_maps, positive_skew_signs, view_maps
 from neuromvica.estimators.recording import Recording, as_components
 from neuromvica.progress import stages
 
@@ -71,16 +72,20 @@ class MultiViewICA(BaseEstimator):
         (time, k) with unit variance, the most strongly shared component first.
     maps_
         Per view, (k, features) forward patterns in data units per standard deviation of the
-        component. For a nonlinear model they are the decoder's mean Jacobian.
+        component. For a nonlinear model they are the decoder's mean Jacobian. With a common filter,
+        each is drawn towards the group's by as much as it is uncertain, so test with `evaluate`.
     group_maps_
         (k, features) the mean of `maps_`, or None if the views share no space.
     diagnostics_
         A DataFrame with one row per component.
     fit_summary_
         JSON values: the penalties, held-out curves and convergence of each stage.
-    labels_, cleaning_
-        The labels and cleaning settings of the training `Views`, or None for plain arrays.
+    labels_, layouts_, cleaning_
+        The labels, columns and cleaning settings of the training `Views`, or None for plain arrays.
     """
+
+    _fitted: storage.Fitted
+    maps_: list[np.ndarray]
 
     def __init__(
         self,
@@ -135,6 +140,33 @@ class MultiViewICA(BaseEstimator):
         self._adopt(storage.Fitted(model, inputs, found.shared.numpy() * signs, summary))
         for message in fit_warnings(summary, inputs):
             warnings.warn(message, FitWarning, stacklevel=2)
+        return self
+
+    def add_view(
+        self,
+        array: Any,
+        label: str | None = None,
+        shared: ArrayLike | Literal["common"] | None = None,
+    ) -> Self:
+        """Bring in a new view, last. The components, and all of the other views, stay as they are.
+
+        Parameters
+        ----------
+        array
+            (time, features) data, or `Views` of one subject, whose runs are matched by name.
+        label
+            Its name. `Views` carry their own.
+        shared
+            The (time, k) shared response at the rows of `array`. By default they are the training
+            samples. With ``"common"`` the view gets the group's mean filter, and needs no clock.
+        """
+        check_is_fitted(self)
+        device = find_device(self.device)
+        self._fitted = add_view(self._fitted, array, label, shared, self._recipe(), device)
+        model, inputs = self._fitted.model, self._fitted.inputs
+        self.maps_ = [*self.maps_, own_maps(model, inputs, -1)]
+        self.labels_, self.layouts_ = inputs.labels, inputs.layouts
+        self.fit_summary_ = self._fitted.summary
         return self
 
     def transform(self, views: Any) -> np.ndarray:
@@ -201,6 +233,12 @@ class MultiViewICA(BaseEstimator):
         params["random_state"] = self.fit_summary_["seed"]
         storage.save(Path(path).expanduser(), self._fitted, params)
 
+    def _recipe(self) -> Settings:
+        """The settings that would fit this model again, with nothing left to choose."""
+        return make_settings(
+            self.n_components_ or "auto", self.mixing_, self.options, self.fit_summary_["seed"]
+        )
+
     def _adopt(self, fitted: storage.Fitted) -> Self:
         self._fitted, self.n_components_ = fitted, fitted.model.k
         linear = all(coder.encoder.is_linear for coder in fitted.model.coders)
@@ -210,6 +248,7 @@ class MultiViewICA(BaseEstimator):
         self.group_maps_ = group_maps(self.maps_, fitted.inputs)
         self.diagnostics_ = pd.DataFrame(fitted.summary["diagnostics"]).rename_axis("component")
         self.labels_, self.cleaning_ = fitted.inputs.labels, fitted.inputs.cleaning
+        self.layouts_ = fitted.inputs.layouts
         return self
 
     def _encode(self, views: Any, warn_if_seen: bool = False) -> tuple[list[int], Tensor, Tensor]:

@@ -17,12 +17,12 @@ from neuromvica.core.encoder import Encoder
 from neuromvica.core.fusion import Fusion
 from neuromvica.core.model import Coder, Model
 from neuromvica.errors import InputError
-from neuromvica.estimators.inputs import Inputs
+from neuromvica.estimators.inputs import Inputs, Timeline
 from neuromvica.views import Layout
 
 FORMAT = 1
 _KEY = "neuromvica"
-_CODER = ("filters", "patterns", "points")
+_CODER = ("filters", "patterns", "deviations", "points")
 _ENCODER = tuple(field.name for field in fields(Encoder))
 
 
@@ -45,11 +45,17 @@ def save(path: Path, fitted: Fitted, params: Mapping[str, Any]) -> None:
         own |= {"means": inputs.means[view], "signatures": inputs.signatures[view]}
         arrays |= {f"view.{view}.{name}": value for name, value in own.items()}
     layouts = [_pack(x, f"view.{i}.ids", arrays) for i, x in enumerate(inputs.layouts or ())]
+    names, numbers = np.unique(inputs.timeline.runs, return_inverse=True)
+    arrays |= {"runs": numbers, "times": inputs.timeline.times}
     details = {
         "format": FORMAT,
         "version": version("neuromvica"),
         "params": params,
         "n_views": len(model.coders),
+        "n_added": inputs.n_added,
+        "runs": names.tolist(),
+        "tr": inputs.timeline.tr,
+        "entities": inputs.timeline.entities,
         "labels": inputs.labels,
         "layouts": layouts or None,
         "cleaning": inputs.cleaning,
@@ -82,7 +88,7 @@ def load(path: Path) -> tuple[Fitted, dict[str, Any]]:
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         return _unpack(arrays, details), details["params"]
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+    except (SafetensorError, LookupError, TypeError, json.JSONDecodeError) as error:
         raise InputError(
             f"{path} is damaged, or is not a neuromvica model ({error}). Copy or fit it again."
         ) from error
@@ -116,6 +122,9 @@ def _unpack(arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> Fit
         for prefix, layout in zip(prefixes, details["layouts"], strict=True)
     ]
     means, signatures = ([arrays[p + name] for p in prefixes] for name in ("means", "signatures"))
-    inputs = Inputs(details["labels"], layouts, details["cleaning"], means, signatures)
+    runs = np.array(details["runs"])[arrays["runs"]]
+    timeline = Timeline(runs, arrays["times"], details["tr"], details["entities"])
+    described = details["labels"], layouts, details["cleaning"]
+    inputs = Inputs(*described, means, signatures, timeline, details["n_added"])
     model = Model(coders, fusion, torch.from_numpy(arrays["scale"]))
     return Fitted(model, inputs, arrays["shared"], details["summary"])

@@ -85,7 +85,8 @@ class TemporalICA(TransformerMixin, BaseEstimator):
                 f"X varies in only {error.rank} dimensions. Ask for fewer components."
             ) from None
         k = coder.encoder.width
-        self._coder = coder.flipped(torch.from_numpy(positive_skew_signs([coder.maps(k).numpy()])))
+        signs = positive_skew_signs([coder.maps(k).numpy()])
+        self._coder = coder.turned(torch.from_numpy(signs).diag())
         self._means, self.n_features_in_, self.n_components_ = means, len(means), k
         self.mixing_ = "linear" if coder.encoder.is_linear else "nonlinear"
         self.maps_ = np.where(np.isnan(means), np.nan, self._coder.maps(k).numpy())

@@ -1,6 +1,6 @@
 """What the command prints. Paths and labels are shown as they are, never read as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -9,14 +9,23 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from neuromvica.report.names import component_name
+
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from neuromvica.estimators import MultiViewICA
     from neuromvica.views import Views
 
+_ROWS = 10
 _FILE_TITLES = {
     "maps": "Group maps",
+    "thresholded": "Thresholded maps",
     "weights": "Group weights",
     "timeseries": "Time courses",
+    "metrics": "Statistics",
+    "subjects": "Subject checks",
+    "annotations": "Annotations",
     "record": "Settings and fit",
     "model": "Model",
 }
@@ -39,10 +48,8 @@ def print_notices(views: "Views", warned: Sequence[str]) -> None:
             tell("Note", notice, "cyan")
 
 
-def print_summary(
-    model: "MultiViewICA", views: "Views", group_files: dict[str, Path], root: Path
-) -> None:
-    """Say what was found and where it is."""
+def print_summary(model: "MultiViewICA", views: "Views", has_images: bool) -> None:
+    """Say what was fitted."""
     k = model.n_components_
     data = f"{len(views)} subjects, {len(views.times)} time points, task {views.entities['task']}"
     if k == 0:
@@ -56,13 +63,62 @@ def print_summary(
             say("That is the most that auto looks for, so more may be shared: see --n-components.")
         if model.group_maps_ is None:
             say("The subjects share no space, so each has maps and the group has none.")
-        elif "maps" not in group_files:
+        elif not has_images:
             say("There is no atlas, so weights are in tables only. Pass --atlas for images.")
+
+
+def print_statistics(tables: Mapping[str, "DataFrame"]) -> None:
+    """Say how much of the result holds up."""
+    metrics = tables.get("metrics")
+    if metrics is None:
+        say("No statistics were computed, so nothing here shows that a component is shared.")
+    if metrics is None or not len(metrics):
+        return
+    verdicts = metrics.verdict.value_counts()
+    say(
+        f"{metrics.significant.sum()} of {len(metrics)} are significantly shared on held-out time "
+        f"(corrected p at most .05). {verdicts.get('stable', 0)} of those are stable, and "
+        f"{verdicts.get('subspace only', 0)} stable only as part of a subspace."
+    )
+    table = Table("Component", "ISC (95% interval)", "p", "Stability", "", box=None, pad_edge=False)
+    for row in metrics.head(_ROWS).to_dict("records"):
+        isc = "{isc_heldout:.2f} ({isc_low:.2f} to {isc_high:.2f})".format_map(row)
+        figures = f"{row['p_corrected']:.2g}", f"{row['stability']:.2f}"
+        table.add_row(component_name(row["component"]), isc, *figures, row["verdict"])
+    _console().print(table)
+    if len(metrics) > _ROWS:
+        say(f"... and {len(metrics) - _ROWS} more")
+    if "annotations" in tables:
+        _print_annotations(tables["annotations"])
+    if "replication" in tables:
+        say(f"{metrics.replicated.sum()} of {len(metrics)} components replicate in the other task.")
+    if (control := tables.get("control")) is not None:
+        say(f"The negative control has {control.significant.sum()} significant of {len(control)}.")
+
+
+def _print_annotations(pairs: "DataFrame") -> None:
+    found = pairs[pairs.significant].sort_values("z", key=abs, ascending=False)
+    say(f"{len(found)} of {len(pairs)} pairs of a component and a regressor are significant.")
+    for row in found.head(_ROWS // 2).to_dict("records"):
+        name = component_name(row["component"])
+        say(f"  {name} follows {row['regressor']} by {row['lag']:g} s (r = {row['r']:.2f})")
+
+
+def print_applied(k: int, subjects: "DataFrame") -> None:
+    """Say where the subjects' filters came from."""
+    say(f"Extracted the model's {k} component(s) from {len(subjects)} subject(s).")
+    for route, names in subjects.groupby("filter", sort=False).subject:
+        how = "Known to the model" if route == "model" else f"Added through the {route}"
+        say(f"  {how}: {', '.join(names)}")
+
+
+def print_files(group_files: dict[str, Path], root: Path) -> None:
+    """Say where the results are."""
     say(f"Results are in {root}")
     for kind, title in _FILE_TITLES.items():
         if kind in group_files:
-            say(f"  {title:<17}{group_files[kind].relative_to(root)}")
-    say(f"  {'Each subject':<17}sub-*/")
+            say(f"  {title:<18}{group_files[kind].relative_to(root)}")
+    say(f"  {'Each subject':<18}sub-*/")
 
 
 def print_recovery(rows: Sequence[tuple[str, str | None, float, float]], found: int) -> None:

@@ -54,15 +54,31 @@ def subject_components(model: "MultiViewICA", views: Views) -> list[Components]:
     ]
 
 
+def applied_components(model: "MultiViewICA", views: Views) -> list[Components]:
+    """The group's and then each subject's, for views that a model was not fitted on."""
+    labels, layouts, found = list(model.labels_ or ()), model.layouts_ or [], []
+    for label, space, series in zip(
+        views.labels, views.spaces, model.transform(views), strict=True
+    ):
+        view = labels.index(label)
+        maps = space.layout.take(model.maps_[view], layouts[view])
+        found.append(Components(space, series, maps, _present(maps)))
+    space, group = views.spaces[0], None
+    if model.group_maps_ is not None and all(x.layout.matches(layouts[0]) for x in views.spaces):
+        group = space.layout.take(model.group_maps_, layouts[0])
+    coverage = None if group is None else _present(group)
+    return [Components(space, model.shared_response(views), group, coverage), *found]
+
+
 def write_components(root: Path, names: Names, found: Components, views: Views) -> None:
     """Write the tables, and the images too unless there are no components."""
     clock = {"segment": views.runs, "time": views.times}
-    write_table(root / names.path(Kind.TIMESERIES), _table(clock, found.series))
+    write_table(root / names.path(Kind.TIMESERIES), by_component(clock, found.series))
     if found.maps is None or found.coverage is None:
         return
     if found.space.feature_names is not None:
         features = {"name": np.array(found.space.feature_names), "coverage": found.coverage}
-        write_table(root / names.path(Kind.WEIGHTS), _table(features, found.maps.T))
+        write_table(root / names.path(Kind.WEIGHTS), by_component(features, found.maps.T))
     if found.space.has_image and len(found.maps):
         for kind, values in [(Kind.MAPS, found.maps), (Kind.COVERAGE, found.coverage)]:
             write_image(root / names.path(kind), found.space.to_image(values.astype(np.float32)))
@@ -72,7 +88,8 @@ def _present(maps: np.ndarray) -> np.ndarray:
     return np.isfinite(maps).all(axis=0).astype(np.float32)
 
 
-def _table(leading: dict[str, np.ndarray], values: np.ndarray) -> pd.DataFrame:
+def by_component(leading: dict[str, np.ndarray], values: np.ndarray) -> pd.DataFrame:
+    """Some leading columns, then one for each column of (rows, k) values."""
     columns = dict(zip(component_names(values.shape[1]), values.T, strict=True))
     table = pd.DataFrame({**leading, **columns})
     return table if columns else table.iloc[:0]

@@ -10,9 +10,10 @@ from neuromvica.progress import track
 from neuromvica.report import contents
 from neuromvica.report.files import write_json
 from neuromvica.report.folder import check_folder, describe
-from neuromvica.report.names import Kind, Names
+from neuromvica.report.names import SUBJECT_KINDS, Kind, Names
 from neuromvica.report.record import make_record, replaceable_files
 from neuromvica.report.staging import list_files, staged
+from neuromvica.report.statistics import Statistics
 from neuromvica.views import Views
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ class Derivative:
     def check(self) -> list[str]:
         """Raise an `InputError` if the result cannot go here; else list the files it replaces."""
         check_folder(self.root, self._dataset)
-        planned = [names.path(kind) for names in self._all_names() for kind in Kind]
+        group, *subjects = self._all_names()
+        planned = [*map(group.path, Kind), *(x.path(k) for x in subjects for k in SUBJECT_KINDS)]
         record = self.names().path(Kind.RECORD)
         return replaceable_files(self.root, record, planned, self.settings, self.overwrite)
 
@@ -61,18 +63,25 @@ class Derivative:
         self,
         model: "MultiViewICA",
         warnings: Sequence[str] = (),
+        statistics: Statistics | None = None,
+        found: Sequence[contents.Components] = (),
         *,
         workers: int = 1,
         verbose: bool = False,
     ) -> list[Path]:
-        """Write all of the result or none of it, and return the paths of its files."""
+        """Write all of the result or none of it, and return the paths of its files.
+
+        `found` holds the group's components and then each view's, unless they are the model's own.
+        """
+        statistics = statistics or Statistics()
         with staged(self.root, self.check()) as stage:
-            self._write_components(stage, model, workers, verbose)
+            self._write_components(stage, found or self._own_components(model), workers, verbose)
+            statistics.write(stage, self.names(), self.views.spaces[0])
             model.save(stage / self.names().path(Kind.MODEL))
             record = self.names().path(Kind.RECORD)
             written = sorted([*list_files(stage), record])
             details = make_record(model, self.views, self.settings, warnings)
-            write_json(stage / record, {**details, "Files": written})
+            write_json(stage / record, {**details, **statistics.record, "Files": written})
             describe(stage, self.root, self._dataset)
         return [self.root / name for name in written]
 
@@ -83,11 +92,13 @@ class Derivative:
     def _all_names(self) -> list[Names]:
         return [self.names(view) for view in (None, *range(len(self.views)))]
 
-    def _write_components(
-        self, stage: Path, model: "MultiViewICA", workers: int, verbose: bool
-    ) -> None:
+    def _own_components(self, model: "MultiViewICA") -> list[contents.Components]:
         group = contents.group_components(model, self.views)
-        found = [group, *contents.subject_components(model, self.views)]
+        return [group, *contents.subject_components(model, self.views)]
+
+    def _write_components(
+        self, stage: Path, found: Sequence[contents.Components], workers: int, verbose: bool
+    ) -> None:
         pool = ThreadPoolExecutor(workers)  # Compression releases the GIL.
         try:
             jobs = [

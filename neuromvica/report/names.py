@@ -17,7 +17,7 @@ _IMAGE_ONLY = ("space", "cohort", "res", "den")
 
 
 class Kind(Enum):
-    """The kinds of file in a result, by the end of their names."""
+    """The kinds of file in a result, by the end of their names. A capital continues ``desc``."""
 
     MAPS = "components.nii.gz"
     COVERAGE = "coverage.nii.gz"
@@ -25,6 +25,20 @@ class Kind(Enum):
     TIMESERIES = "timeseries.tsv"
     MODEL = "model.safetensors"
     RECORD = "decomposition.json"
+    METRICS = "metrics.tsv"
+    SUBJECTS = "subjects.tsv"
+    ORDER = "order.tsv"
+    ANNOTATIONS = "annotations.tsv"
+    REPLICATION = "replication.tsv"
+    CONTROL = "control.tsv"
+    EFFECT = "stat-effect_statmap.nii.gz"
+    T = "stat-t_statmap.nii.gz"
+    P = "stat-p_statmap.nii.gz"
+    THRESHOLDED = "Thresholded_components.nii.gz"
+    EFFECT_TABLE = "stat-effect_statmap.tsv"
+    T_TABLE = "stat-t_statmap.tsv"
+    P_TABLE = "stat-p_statmap.tsv"
+    THRESHOLDED_TABLE = "Thresholded_components.tsv"
 
     @property
     def is_image(self) -> bool:
@@ -32,9 +46,10 @@ class Kind(Enum):
         return self.value.endswith(".nii.gz")
 
 
+SUBJECT_KINDS = (Kind.MAPS, Kind.COVERAGE, Kind.WEIGHTS, Kind.TIMESERIES)
 RECORD_PATTERN = f"{GROUP}/*_{Kind.RECORD.value}"
 # Released BIDS has none of these suffixes. Its validator misreads a folder with a trailing slash.
-IGNORED = [GROUP, *dict.fromkeys(f"*_{kind.value.split('.')[0]}.*" for kind in Kind)]
+IGNORED = [GROUP, *dict.fromkeys(f"*_{kind.value.split('.')[0]}.*" for kind in SUBJECT_KINDS)]
 
 
 @dataclass(frozen=True)
@@ -62,15 +77,23 @@ class Names:
         }
         subject = [*(pairs[key] for key in ("sub", "ses") if key in pairs), "func"]
         folders = subject if "sub" in pairs else [GROUP]
-        return "/".join([*folders, "_".join([*pairs.values(), kind.value])])
+        ending = kind.value if kind.value[0].isupper() else f"_{kind.value}"
+        return "/".join([*folders, "_".join(pairs.values()) + ending])
+
+
+def component_name(index: int) -> str:
+    """What tables call the component in one volume of the images."""
+    return f"{ALGORITHM}_{index:02d}"
 
 
 def component_names(count: int) -> list[str]:
     """Column names, in the order of the images' volumes."""
-    return [f"{ALGORITHM}_{index:02d}" for index in range(count)]
+    return [component_name(index) for index in range(count)]
 
 
 def check_output_label(label: str | None) -> None:
     """Raise an `InputError` unless `label` can be part of a BIDS name."""
     if label is not None and not (isinstance(label, str) and re.fullmatch("[A-Za-z0-9]+", label)):
         raise InputError(f"--output-label is {label!r}. Use only letters and digits, as in K20.")
+    if label is not None and label.lower().endswith("thresholded"):
+        raise InputError(f"--output-label is {label!r}, which ends as thresholded maps' names do.")

@@ -1,6 +1,8 @@
 """Opening input files, with errors that name the file and the remedy."""
 
+import gzip
 import json
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -29,18 +31,26 @@ def content_size(path: Path) -> int:
 
 
 def read_text(path: Path) -> str:
-    """Return a UTF-8 file's text, with plain line feeds."""
-    if (size := content_size(path)) > MAX_TEXT_BYTES:
-        raise InputError(
-            f"{path} holds {size / 2**20:.0f} MiB, and the limit for a text file is "
-            f"{MAX_TEXT_BYTES // 2**20} MiB. Check that it is the right file."
-        )
+    """Return a UTF-8 file's text, inflated if its name ends in .gz, with plain line feeds."""
+    size, text = content_size(path), ""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        if size <= MAX_TEXT_BYTES:
+            with (gzip.open if path.suffix == ".gz" else open)(
+                path, "rt", encoding="utf-8-sig"
+            ) as f:
+                text = f.read(MAX_TEXT_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file ({error}). Copy it again.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error}). Check its permissions.") from error
+    if max(size, len(text)) > MAX_TEXT_BYTES:
+        raise InputError(
+            f"{path} exceeds the limit for a text file, which is {MAX_TEXT_BYTES // 2**20} MiB. "
+            "Check that it is the right file."
+        )
+    return text
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class Table:
         return None
 
 
-def read_table(path: Path, *, timed: bool) -> Table:
+def read_table(path: Path, *, timed: bool, names: list[str] | None = None) -> Table:
     """Read a tab-separated file with a header row.
 
     Parameters
@@ -92,12 +92,19 @@ def read_table(path: Path, *, timed: bool) -> Table:
     timed
         Whether a row's position is its time. An empty row between others is then refused, since
         it could be either a lost sample or a stray line. Otherwise it is skipped.
+    names
+        The columns of a file that has no header row. A first row that repeats them is skipped.
     """
     rows = {n: row for n, row in enumerate(read_text(path).split("\n"), start=1) if row.strip()}
     if not rows:
         raise InputError(f"{path} holds only blank lines. Copy or write it again.")
     first, last = min(rows), max(rows)
-    names = _header(path, first, rows.pop(first))
+    if names is None:
+        names = _header(path, first, rows.pop(first))
+    elif _cells(rows[first]) == names:
+        del rows[first]
+    else:
+        first = 0
     _check_widths(path, len(names), rows)
     if timed and len(rows) < last - first:
         raise InputError(
@@ -134,6 +141,6 @@ def _check_widths(path: Path, width: int, rows: dict[int, str]) -> None:
         found = len(_cells(row)) if '"' in row else row.count("\t") + 1
         if found != width:
             raise InputError(
-                f"{path}: line {line} has {found} tab-separated cell(s), but the first line has "
-                f"{width}. Give every row one cell per column, and remove any title or note."
+                f"{path}: line {line} has {found} tab-separated cell(s), but there are {width} "
+                f"columns. Give every row one cell per column, and remove any title or note."
             )

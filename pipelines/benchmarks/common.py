@@ -20,10 +20,10 @@ HELD_OUT = 4000
 FIGURES = Path(__file__).parents[2] / "docs" / "figures"
 
 
-def options(description: str | None) -> argparse.Namespace:
+def options(description: str | None, seeds: int = 5) -> argparse.Namespace:
     """Parse the command line, and print what the figures will have been measured on."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--jobs", type=int, default=1, help="fits at a time, on one thread each")
     parser.add_argument("--only", default="", help="run the cases whose name has this text")
     print(f"{platform.machine()}, Python {platform.python_version()}, torch {torch.__version__}")

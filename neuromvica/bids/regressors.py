@@ -1,0 +1,165 @@
+"""Stimulus regressors on the views' clock: which files apply, and which columns are meant."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from neuromvica.bids.dataset import Dataset
+from neuromvica.bids.names import BidsFile
+from neuromvica.bids.stimuli import Regressors, event_regressors, stim_regressors
+from neuromvica.errors import DataWarning, InputError
+from neuromvica.spaces.files import listing, read_json
+from neuromvica.views import Views
+
+OPTION = "annotations= (--annotations)"
+LEAST_SAMPLES = 20
+Key = tuple[str, str, str]  # "events" or "stim", the recording label, and the regressor's name
+
+
+@dataclass(frozen=True)
+class Source:
+    """An events table, or a continuous recording with its sidecars, the most specific last."""
+
+    path: Path
+    sidecars: tuple[Path, ...] = ()
+
+    def read(self, edges: np.ndarray) -> dict[Key, np.ndarray]:
+        """Its regressors, for volumes that lie between `edges`."""
+        name = BidsFile.parse(self.path)
+        kind, found = "stim" if _is_continuous(self.path) else "events", Regressors()
+        if kind == "stim":
+            sidecar = {key: x for path in self.sidecars for key, x in read_json(path).items()}
+            found = stim_regressors(self.path, sidecar, edges)
+        else:
+            found = event_regressors(self.path, edges)
+        return {(kind, name.get("recording") or "", key): x for key, x in found.items()}
+
+
+def load_regressors(
+    views: Views, annotations: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = "all"
+) -> pd.DataFrame:
+    """Read events and ``_stim`` files as a (time, regressors) table on the clock of `views`.
+
+    Parameters
+    ----------
+    views
+        From `load_bids`.
+    annotations
+        Where to look: files, or the folder of a raw BIDS dataset; by default, the views' dataset.
+        And what to keep: ``"all"``, ``"events"``, ``"stim"``, or recording labels, column names
+        and trial types. Where subjects have files of their own, their regressors are averaged.
+    """
+    if not (isinstance(views, Views) and "segments" in views.provenance):
+        raise InputError("Regressors are read for the Views that load_bids gives. Pass those.")
+    words = [annotations] if isinstance(annotations, str | os.PathLike) else list(annotations)
+    paths = [Path(word).expanduser() for word in words if is_path(word)]
+    places, names = (
+        paths or [Path(views.provenance["dataset"])],
+        [w for w in words if not is_path(w)],
+    )
+    columns: dict[Key, np.ndarray] = {}
+    for place in dict.fromkeys(places):
+        for key, values in _gather(place, views).items():
+            known = columns.setdefault(key, values)
+            if known is not values and (np.isfinite(known) & np.isfinite(values)).any():
+                raise InputError(f"{place} gives {key[2]} a second time. Rename one of the two.")
+            columns[key] = np.where(np.isnan(known), values, known)
+    return _usable(_choose(columns, [str(name) for name in names]))
+
+
+def is_path(word: str | os.PathLike[str]) -> bool:
+    """Whether an annotation names a place. A bare word is a name, unless it is a BIDS folder."""
+    if not isinstance(word, str) or word.lower().endswith((".tsv", ".csv", ".gz", ".json")):
+        return True
+    return Path(word, "dataset_description.json").expanduser().exists() or (
+        os.sep in word and Path(word).expanduser().exists()
+    )
+
+
+def _gather(place: Path, views: Views) -> dict[Key, np.ndarray]:
+    """All that one file or dataset says about the views' segments, NaN elsewhere."""
+    dataset = Dataset(place.absolute(), task=views.entities["task"]) if place.is_dir() else None
+    columns: dict[Key, np.ndarray] = {}
+    for segment, files in views.provenance["segments"].items():
+        rows = views.runs == segment
+        edges = np.append(views.times[rows], views.times[rows][-1] + views.tr) - views.tr / 2
+        scans = [BidsFile.parse(Path(files[label])) for label in views.labels if label in files]
+        sources = Counter(
+            source
+            for scan in scans
+            for source in (_inherited(dataset, scan) if dataset else _named(place, scan, views))
+        )
+        totals: dict[Key, np.ndarray] = {}
+        for source, count in sources.items():
+            for key, values in source.read(edges).items():
+                part = count * np.array([np.nan_to_num(values), np.isfinite(values)])
+                totals[key] = totals.get(key, 0) + part
+        for key, (total, count) in totals.items():
+            mean = total / np.where(count > 0, count, np.nan)
+            columns.setdefault(key, np.full(len(rows), np.nan))[rows] = mean
+    if not columns:
+        raise InputError(
+            f"{place} has no events or _stim regressor for these runs of task "
+            f"{views.entities['task']}. Give {OPTION} the raw dataset's folder, or the files."
+        )
+    return columns
+
+
+def _inherited(dataset: Dataset, scan: BidsFile) -> Iterator[Source]:
+    folders = [f"{key}-{label}" for key, label in scan.pick("sub", "ses").items()]
+    scan = replace(scan, path=dataset.root.joinpath(*folders, "func", scan.path.name))
+    yield from map(Source, dataset.inherited(scan, "events", ".tsv")[-1:])
+    for label in sorted({f.get("recording") or "" for f in dataset.files if f.suffix == "stim"}):
+        wanted = replace(scan, entities={**scan.entities, "recording": label})
+        paths = dataset.inherited(wanted, "stim", ".tsv.gz")
+        for path in [p for p in paths if (BidsFile.parse(p).get("recording") or "") == label][-1:]:
+            yield Source(path, tuple(dataset.inherited(wanted, "stim", ".json")))
+
+
+def _named(path: Path, scan: BidsFile, views: Views) -> Iterator[Source]:
+    """A file applies to the scans that agree with the entities in its name."""
+    name = BidsFile.parse(path)
+    if len(views.provenance["segments"]) > 1 and not name.pick("task", "ses", "run"):
+        raise InputError(
+            f"There are several runs, and the name of {path} does not say which it describes. Add "
+            f"one, as in run-1_{path.name}, or task-{scan.get('task')}_ if it suits them all."
+        )
+    if name.agrees(scan, tuple(name.pick("task", *scan.pick("ses", "run")))):
+        sidecar = path.with_name(path.name.removesuffix(".gz")).with_suffix(".json")
+        yield Source(path, (sidecar,) if _is_continuous(path) else ())
+
+
+def _is_continuous(path: Path) -> bool:
+    return path.suffix == ".gz" or BidsFile.parse(path).suffix == "stim"
+
+
+def _choose(columns: dict[Key, np.ndarray], names: list[str]) -> pd.DataFrame:
+    repeated = Counter(key[2] for key in columns)
+    titles = {k: k[2] if repeated[k[2]] == 1 else f"{k[1] or k[0]}.{k[2]}" for k in columns}
+    called = {key: {word.casefold() for word in ("all", *key, titles[key])} for key in columns}
+    for name in names:
+        if not any(name.casefold() in words for words in called.values()):
+            raise InputError(
+                f"{OPTION} has {name!r}, which is no file, folder or regressor. The regressors are "
+                f"{listing(titles.values(), 40)}."
+            )
+    wanted = {name.casefold() for name in names or ["all"]}
+    return pd.DataFrame({titles[key]: x for key, x in columns.items() if called[key] & wanted})
+
+
+def _usable(frame: pd.DataFrame) -> pd.DataFrame:
+    varies = (frame.count() >= LEAST_SAMPLES) & (frame.std() > 1e-9 * frame.abs().max())
+    cause = (
+        f"{listing(frame.columns[~varies])}: constant, or known at under {LEAST_SAMPLES} volumes"
+    )
+    if not varies.any():
+        raise InputError(f"No regressor can be tested. Check {cause}.")
+    if not varies.all():
+        warnings.warn(f"Left out the regressors {cause}.", DataWarning, stacklevel=3)
+    return frame.loc[:, varies]

@@ -1,0 +1,100 @@
+"""One events or _stim file as regressors: their means over the span of each volume."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuromvica.bids.events import RESPONSE
+from neuromvica.errors import InputError
+from neuromvica.spaces.tables import Table, read_table
+
+Regressors = dict[str, np.ndarray]
+_NOT_STIMULI = ("onset", "duration", "trial_type", "stim_file", "sample", "value", "")
+
+
+def event_regressors(path: Path, edges: np.ndarray) -> Regressors:
+    """The share of each volume that each trial type fills, and each numeric column's values.
+
+    `edges` holds the (volumes + 1,) seconds between volumes. An instant lasts for one volume.
+    """
+    table, tr = read_table(path, timed=False), edges[1] - edges[0]
+    onsets, durations = table.numbers(["onset", "duration"]).T
+    if (durations < 0).any() or np.isinf([onsets, durations]).any():
+        raise InputError(f"{path} has a negative duration or an infinite time. Correct it.")
+    starts = np.where(durations > 0, onsets, onsets - tr / 2)
+    spans = np.column_stack([starts, starts + np.where(durations > 0, durations, tr)])
+    timed = np.isfinite(onsets)
+    if timed.any() and not (timed & (spans[:, 1] > edges[0]) & (starts < edges[-1])).any():
+        raise InputError(
+            f"No event in {path} falls in the run, which ends at {edges[-1]:g} s. "
+            "Give onsets in seconds from its first volume."
+        )
+    types = table.strings("trial_type") if table.find("trial_type") else ["event"] * len(table)
+    found = {
+        kind: _integral(spans[rows], np.ones(len(rows)), edges) / tr
+        for kind, rows in _groups(types, timed).items()
+        if kind and not RESPONSE.search(kind)
+    }
+    for name, values in _numeric_columns(table).items():
+        found[name] = _means(spans[timed], values[timed], edges, 1e-6)
+    return found
+
+
+def stim_regressors(path: Path, sidecar: Mapping[str, Any], edges: np.ndarray) -> Regressors:
+    """The columns of a continuous recording, NaN where it covers under half of a volume."""
+    keys = ("Columns", "SamplingFrequency", "StartTime")
+    match [sidecar.get(key) for key in keys]:
+        case [[_, *_] as names, int() | float() as rate, int() | float() as start] if (
+            len({name for name in names if isinstance(name, str)}) == len(names)
+            and rate > 0
+            and np.isfinite(rate + start)
+        ):
+            names = list(names)
+        case found:
+            raise InputError(
+                f"{path} needs a JSON sidecar with Columns (distinct names), SamplingFrequency "
+                f"(Hz) and StartTime (seconds). They are {found}."
+            )
+    values = read_table(path, timed=True, names=names).numbers(names)
+    spans = start + (np.arange(len(values))[:, None] + [-0.5, 0.5]) / rate
+    return {name: _means(spans, x, edges, 0.499) for name, x in zip(names, values.T, strict=True)}
+
+
+def _groups(labels: list[str], kept: np.ndarray) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    for row in np.flatnonzero(kept).tolist():
+        groups.setdefault(labels[row], []).append(row)
+    return groups
+
+
+def _numeric_columns(table: Table) -> Regressors:
+    found = {}
+    for name in table.names:
+        if name.casefold() not in _NOT_STIMULI and not RESPONSE.search(name):
+            cells = np.array(table.strings(name), dtype=object)
+            values = pd.to_numeric(cells, errors="coerce").astype(float)
+            if (np.isnan(values) == (cells == "")).all():
+                found[name] = values
+    return found
+
+
+def _means(spans: np.ndarray, values: np.ndarray, edges: np.ndarray, least: float) -> np.ndarray:
+    known = np.isfinite(values)
+    origin = np.median(values[known]) if known.any() else 0  # so that a constant stays one
+    covered = _integral(spans[known], np.ones(known.sum()), edges)
+    covered[covered < least * np.diff(edges)] = np.nan
+    return origin + _integral(spans[known], values[known] - origin, edges) / covered
+
+
+def _integral(spans: np.ndarray, heights: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """(volumes,) the area between successive edges of boxes with (boxes, 2) starts and ends."""
+    times, steps = spans.T.ravel().clip(edges[0], edges[-1]), np.concatenate([heights, -heights])
+    volume = np.searchsorted(edges[1:-1], times, "right")
+    levels, within = (
+        np.bincount(volume, weights, len(edges) - 1)
+        for weights in (steps, steps * (edges[volume + 1] - times))
+    )
+    return (levels.cumsum() - levels) * np.diff(edges) + within

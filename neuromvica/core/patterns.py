@@ -1,0 +1,64 @@
+"""A view's maps, drawn towards the group's by as much as they are uncertain."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from neuromvica.core.model import Coder
+from neuromvica.core.moments import TINY
+
+_BLOCKS, _FEATURES = 8, 2000
+_LEAST_OWN = 0.1  # so that differences between views are scaled down, and never erased
+
+
+def sampling_error(courses: Tensor, values: Tensor, rows: Tensor) -> Tensor:
+    """(k,) the mean squared error of regressing (time, features) values on centred courses.
+
+    A jackknife over blocks of the (time,) `rows`, so that autocorrelation counts.
+    """
+    courses, values = courses[rows], values[:, :: -(-values.shape[1] // _FEATURES)][rows]
+    blocks = list(zip(courses.tensor_split(_BLOCKS), values.tensor_split(_BLOCKS), strict=True))
+    grams = torch.stack([s.T @ s for s, _ in blocks]).double()
+    crosses = torch.stack([s.T @ x for s, x in blocks]).double()
+    fits = torch.linalg.pinv(grams.sum(0) - grams, hermitian=True) @ (crosses.sum(0) - crosses)
+    return (fits.var(0, correction=0).mean(-1) * (_BLOCKS - 1)).to(values.dtype)
+
+
+def towards_group(maps: Tensor, errors: Tensor, group: Tensor, varies: Tensor) -> Tensor:
+    """The James-Stein estimate of one view's (k, features) standardised maps.
+
+    The target is the `group` map at the view's own strength, which is therefore kept. `varies`
+    marks the (features,) that the view has.
+    """
+    group = group * varies
+    target = group * (maps * group).sum(1, True) / (group.square().sum(1, True) + TINY)
+    own = maps - target
+    share = 1 - errors[:, None] / (own.square().mean(1, True) + TINY)
+    return target + own * share.clamp_min(_LEAST_OWN)
+
+
+def pool_maps(coders: Sequence[Coder], errors: Sequence[Tensor]) -> list[Coder]:
+    """Linear coders of one space, each with its maps drawn `towards_group`."""
+    group, pooled = group_mean(coders, standard_maps), []
+    for coder, error in zip(coders, errors, strict=True):
+        maps = towards_group(standard_maps(coder), error, group, coder.deviations > 0)
+        pooled.append(replace(coder, patterns=maps * coder.deviations))
+    return pooled
+
+
+def standard_maps(coder: Coder) -> Tensor:
+    """A linear coder's (k, features) maps, in standard deviations of each feature."""
+    return torch.where(coder.deviations > 0, coder.patterns / coder.deviations, 0)
+
+
+def standard_filters(coder: Coder) -> Tensor:
+    """A linear coder's (k, features) filters, for standardised features."""
+    return coder.encoder.matrices[0, 0] @ coder.filters.T * coder.deviations
+
+
+def group_mean(coders: Sequence[Coder], values: Callable[[Coder], Tensor]) -> Tensor:
+    """The mean of the coders' (k, features) values, over those in which each feature varies."""
+    counts = torch.stack([coder.deviations > 0 for coder in coders]).sum(0)
+    return sum(map(values, coders[1:]), values(coders[0])) / counts.clamp_min(1)

@@ -1,0 +1,7 @@
+"""Statistics of a fitted model, all from time or subjects that a refit has not seen."""
+
+from neuromvica.stats.annotations import annotate
+from neuromvica.stats.evaluation import Evaluation, evaluate
+from neuromvica.stats.replication import compare
+
+__all__ = ["Evaluation", "annotate", "compare", "evaluate"]

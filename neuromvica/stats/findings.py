@@ -1,0 +1,32 @@
+"""The warnings that an evaluation calls for."""
+
+from collections.abc import Iterator
+
+from neuromvica.errors import DataWarning, FitWarning
+from neuromvica.stats.evaluation import Evaluation
+
+# Beyond both, an offset is more than a person's haemodynamic delay.
+_LATE_SAMPLES, _LATE_SECONDS = 2, 3
+
+
+def evaluation_warnings(found: Evaluation) -> Iterator[tuple[type[Warning], str]]:
+    """What the user must know before reporting the result."""
+    table, subjects = found.table, found.subjects
+    if not len(table):
+        return
+    if not table.significant.any():
+        yield FitWarning, "No component is significantly shared, so the maps are those of noise."
+        return
+    if len(idle := subjects.subject[subjects.shares_nothing]):
+        yield (
+            DataWarning,
+            f"These subjects share nothing with the others on held-out time: {', '.join(idle)}. "
+            "Check their stimulus, timing and data, or leave them out.",
+        )
+    offset = subjects[
+        (subjects.offset_samples.abs() > _LATE_SAMPLES)
+        & (subjects.offset_seconds.abs() > _LATE_SECONDS)
+    ]
+    if len(offset):
+        lags = (f"{row.subject} ({row.offset_seconds:+.1f} s)" for row in offset.itertuples())
+        yield DataWarning, f"Check the onsets of subjects who are out of step: {', '.join(lags)}."

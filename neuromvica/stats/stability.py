@@ -1,0 +1,84 @@
+"""Whether independent fits on two halves of the data find the same components."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from neuromvica.core.moments import average, centre, regress, standardise
+from neuromvica.core.refit import Refitter
+from neuromvica.core.settings import Progress
+from neuromvica.stats.folds import matching, mean_response
+
+STABLE = 0.7
+
+
+@dataclass(frozen=True)
+class Stability:
+    """(k,) correlations between two halves' time courses, and what the halves were.
+
+    Attributes
+    ----------
+    component
+        Between the two halves' matches to each of the model's components.
+    subspace
+        Between one half's match and its best prediction from all of the other half's components.
+    over
+        ``"views"``, or ``"time"`` where views cannot be split.
+    """
+
+    component: Tensor
+    subspace: Tensor
+    over: str
+
+
+def stability(
+    refitter: Refitter, response: Tensor, splits: int, random: torch.Generator, progress: Progress
+) -> Stability:
+    """Average over random splits of the views, or split time once if there are under four."""
+    views, usable = list(range(len(refitter.present))), refitter.clock.usable
+    if len(views) >= 4 and refitter.reference is None:
+        orders = [torch.randperm(len(views), generator=random).tolist() for _ in range(splits)]
+        over, parts = "views", [[(sorted(o[h::2]), usable) for h in (0, 1)] for o in orders]
+    else:
+        early = usable.cumsum(0) <= usable.sum() // 2
+        over, parts = "time", [[(views, usable & early), (views, usable & ~early)]]
+    found = [response.new_full((2, response.shape[1]), torch.nan)]
+    for done, halves in enumerate(parts if splits else []):
+        progress(f"Refitting on halves of the {over}", done / len(parts))
+        (first, one), (second, other) = (mean_response(*refitter.outputs(*h)) for h in halves)
+        if (seen := one * other).any():
+            found.append(_compare(refitter, first, second, response, seen))
+    component, subspace = torch.stack(found).nanmean(0)
+    return Stability(component, subspace.maximum(component), over)
+
+
+def verdicts(found: Stability, significant: Tensor) -> list[str]:
+    """How far each component may be interpreted."""
+    rows = zip(significant, found.component, found.subspace, strict=True)
+    return [_verdict(*row) for row in rows]
+
+
+def _verdict(significant: Tensor, component: Tensor, subspace: Tensor) -> str:
+    if not significant:
+        return "not significant"
+    if component.isnan():
+        return "stability unknown"
+    return (
+        "stable" if component >= STABLE else "subspace only" if subspace >= STABLE else "unstable"
+    )
+
+
+def _compare(
+    refitter: Refitter, first: Tensor, second: Tensor, response: Tensor, seen: Tensor
+) -> Tensor:
+    both = torch.stack([first, second])
+    own = standardise(torch.stack([half @ matching(half, response, seen) for half in both]), seen)
+    # Any k series predict another a little, so the prediction is cross-validated.
+    predicted = torch.zeros_like(own)
+    for fold in refitter.clock.folds():
+        train = seen * fold.train[:, None]
+        weights = regress(centre(both.flip(0), train), centre(own, train))
+        predicted += centre(both.flip(0), seen) @ weights * fold.test[:, None]
+    spanned = average(own * standardise(predicted, seen), seen).mean(0)
+    return torch.cat([average(own[0] * own[1], seen), spanned])

@@ -1,0 +1,172 @@
+"""A saved model on new runs or new subjects."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import cpu_count
+
+from neuromvica.bids import load_bids
+from neuromvica.core.timing import Z_FOLLOWS
+from neuromvica.errors import DataWarning, InputError
+from neuromvica.estimators import MultiViewICA, load_model
+from neuromvica.estimators.adding import UnsuitedError, training_rows
+from neuromvica.estimators.inputs import Timeline
+from neuromvica.progress import track
+from neuromvica.report.contents import applied_components
+from neuromvica.report.derivative import Derivative
+from neuromvica.report.folder import check_folder
+from neuromvica.report.names import Kind, check_output_label
+from neuromvica.report.statistics import Statistics
+from neuromvica.spaces.files import listing
+from neuromvica.views import Views
+from neuromvica.workflow.result import Analysis
+from neuromvica.workflow.running import noting_warnings, on_record, thread_limit
+
+
+def apply_model(
+    model: str | Path,
+    bids_dir: str | Path,
+    output_dir: str | Path,
+    *,
+    task: str | None = None,
+    space: str | None = None,
+    participant_label: str | Sequence[str] | None = None,
+    bids_filters: Mapping[str, Any] | str | Path | None = None,
+    mask: str | Path | None = None,
+    atlas: str | Path | None = None,
+    tr: float | None = None,
+    new_subjects: bool = False,
+    output_label: str | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    nprocs: int | None = None,
+    verbose: bool = True,
+) -> Analysis:
+    """Extract a saved model's components from other data, cleaned as its own were.
+
+    Subjects that the model has keep their filters, and others are added to a copy of it. The
+    other arguments are those of `analyze`.
+
+    Parameters
+    ----------
+    model
+        The file that an analysis, or `MultiViewICA.save`, wrote. It is never changed.
+    new_subjects
+        Take every subject to be a new person, even if the model has the label.
+    """
+    root, path = Path(output_dir).expanduser(), Path(model).expanduser()
+    check_output_label(output_label)
+    check_folder(root, Path(bids_dir).expanduser())
+    fitted = _open(path).set_params(device=device, verbose=verbose)
+    fitted.check_params()
+    selection = {"task": task, "space": space, "participant_label": participant_label}
+    reading = {"bids_filters": bids_filters, "mask": mask, "atlas": atlas, "tr": tr}
+    loading: dict[str, Any] = {"bids_dir": bids_dir, **selection, **reading, "nprocs": nprocs}
+    request = {"model": path, "new_subjects": new_subjects, "output_label": output_label}
+    noted: list[str] = []
+    with noting_warnings(noted):
+        confounds = (fitted.cleaning_ or {})["confounds"]
+        views = load_bids(**loading, confounds=confounds, min_subjects=1, verbose=verbose)
+    settings = on_record({**request, **loading, "device": device})
+    derivative = Derivative(root, views, settings, overwrite)
+    _protect(path, derivative)
+    with thread_limit(nprocs):
+        with noting_warnings(noted):
+            named = replace(views, labels=_unused(fitted, views)) if new_subjects else views
+            fitted, rows = _bring_in(fitted, named)
+            found = applied_components(fitted, named)
+        statistics = Statistics({Kind.SUBJECTS: rows.assign(subject=views.labels)})
+        workers = nprocs or cpu_count()
+        files = derivative.write(fitted, noted, statistics, found, workers=workers, verbose=verbose)
+    return Analysis.of(fitted, derivative, statistics, files, noted)
+
+
+def _open(path: Path) -> MultiViewICA:
+    model = load_model(path)
+    if not model.n_components_:
+        raise InputError(f"{path} has no component, as nothing was shared. Use another model.")
+    if model.layouts_ is None or "confounds" not in (model.cleaning_ or {}):
+        raise InputError(
+            f"{path} was not fitted on data from load_bids, so its columns cannot be found in a "
+            "dataset. Use its transform and add_view methods in Python."
+        )
+    return model
+
+
+def _protect(model: Path, derivative: Derivative) -> None:
+    if (derivative.root / derivative.names().path(Kind.MODEL)).resolve() == model.resolve():
+        raise InputError(
+            f"The result would replace {model}. Choose another output folder, or --output-label."
+        )
+    derivative.check()
+
+
+def _unused(model: MultiViewICA, views: Views) -> list[str]:
+    """Labels that tell the views from the model's."""
+    labels, taken = list(views.labels), set(model.labels_ or ())
+    while taken & set(labels):
+        labels = [label + "+" * (label in taken) for label in labels]
+    return labels
+
+
+def _bring_in(model: MultiViewICA, views: Views) -> tuple[MultiViewICA, pd.DataFrame]:
+    """Add the subjects that the model lacks, and say where each subject's filter is from."""
+    known = [label for label in views.labels if label in (model.labels_ or ())]
+    rows = training_rows(model._fitted.inputs.timeline, Timeline.of(views, None, len(views.times)))
+    routes: dict[str, Any] = {"training stimulus": None} if (rows >= 0).any() else {}
+    if known:
+        _check_identity(model, views[known], rows >= 0)
+        routes["model's subjects"] = model.shared_response(views[known])
+    routes["common filter"] = "common"
+    table = []
+    for label in track(views.labels, "Bringing in subjects", show=model.verbose):
+        route, record = "model", {}
+        if label not in known:
+            model, route = _add(model, views[[label]], routes)
+            record = model.fit_summary_["added"][-1]
+        correlation = np.mean(record.get("correlation", np.nan))
+        table.append({"subject": label, "filter": route, "correlation": correlation})
+    return model, pd.DataFrame(table)
+
+
+def _add(model: MultiViewICA, view: Views, routes: Mapping[str, Any]) -> tuple[MultiViewICA, str]:
+    """Add a subject by the first route that suits it. A filter learnt from noise is never kept."""
+    causes, strayed = [], False
+    for route, shared in routes.items():
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".* does not follow the shared response")
+                grown = copy(model).add_view(view, shared=shared)
+        except UnsuitedError as error:
+            causes.append(str(error))
+            continue
+        if grown.fit_summary_["added"][-1].get("z", Z_FOLLOWS) >= Z_FOLLOWS:
+            if strayed:
+                message = f"{' '.join(causes)} It gets its filter from the {route} instead."
+                warnings.warn(message, DataWarning, stacklevel=2)
+            return grown, route
+        causes.append(f"{view.labels[0]} does not follow the response to the {route}.")
+        strayed = True
+    raise InputError(f"{' '.join(causes)} Or leave it out with --participant-label.")
+
+
+def _check_identity(model: MultiViewICA, views: Views, trained: np.ndarray) -> None:
+    """Other data under a fitted subject's label, task and run may well be another person's."""
+    inputs, strangers = model._fitted.inputs, []
+    for view, recording in inputs.match(views):
+        seen = np.isin(recording.signatures(inputs.means[view]), inputs.signatures[view])
+        if not seen.any() and trained[recording.rows].any():
+            strangers.append(recording.name)
+    if strangers and views.entities == inputs.timeline.entities:
+        warnings.warn(
+            f"The model was fitted on other data of this task and run from {listing(strangers)}. "
+            "They are taken to be the same people; if they are not, pass --new-subjects.",
+            DataWarning,
+            stacklevel=2,
+        )

@@ -1,0 +1,160 @@
+"""The statistics of one analysis: its evaluation, its annotations, and the other tasks."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from neuromvica.bids import load_bids, load_regressors, selected_task
+from neuromvica.bids.regressors import is_path
+from neuromvica.errors import FitWarning, InputError
+from neuromvica.estimators import MultiViewICA
+from neuromvica.estimators.arguments import check_count
+from neuromvica.report.names import Kind
+from neuromvica.report.statistics import Statistics
+from neuromvica.stats import annotate, compare, evaluate
+from neuromvica.stats.annotations import check_regressors, lag_steps
+from neuromvica.stats.evaluation import LEAST_PERMUTATIONS, MOST_PERMUTATIONS
+from neuromvica.stats.findings import evaluation_warnings
+from neuromvica.stats.stability import STABLE
+from neuromvica.views import Views
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The statistics that were asked for. See `analyze`."""
+
+    permutations: int
+    annotations: str | Path | Sequence[str | Path] | None
+    lags: Sequence[float]
+    replicate: str | None
+    negative_control: str | None
+
+    def __post_init__(self) -> None:
+        if self.permutations != 0:
+            limits = LEAST_PERMUTATIONS, MOST_PERMUTATIONS
+            check_count("--permutations", self.permutations, *limits, "0 or ")
+        elif self.annotations is not None or self._tasks:
+            raise InputError(
+                "--annotations, --replicate and --negative-control are tests, and --permutations 0 "
+                "turns all tests off. Drop one or the other."
+            )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The request, with absolute paths."""
+        words = [self.annotations] if isinstance(self.annotations, str | Path) else self.annotations
+        if words is not None:
+            words = [
+                Path(word).expanduser().absolute() if is_path(word) else word for word in words
+            ]
+        return vars(self) | {"annotations": words}
+
+    @property
+    def _tasks(self) -> dict[Kind, str]:
+        tasks = {Kind.REPLICATION: self.replicate, Kind.CONTROL: self.negative_control}
+        return {kind: task for kind, task in tasks.items() if task is not None}
+
+    def check_tasks(self, loading: Mapping[str, Any]) -> None:
+        """Raise now, before any scan is read, if another task cannot be loaded."""
+        if not self._tasks:
+            return
+        keys = ("bids_dir", "space", "participant_label", "bids_filters")
+        names = [loading["task"], *self._tasks.values()]
+        found = [selected_task(task=name, **{key: loading[key] for key in keys}) for name in names]
+        if len(set(found)) < len(found):
+            raise InputError(
+                "--task, --replicate and --negative-control must name different tasks, and they "
+                f"name {', '.join(found)}."
+            )
+
+    def regressors(self, views: Views) -> pd.DataFrame | None:
+        """Read and check the annotations, so that a mistake in them does not wait for the fit."""
+        if self.annotations is None:
+            return None
+        lag_steps(self.lags, views.tr)
+        return check_regressors(load_regressors(views, self.annotations), len(views.times))
+
+    def run(
+        self,
+        model: MultiViewICA,
+        views: Views,
+        regressors: pd.DataFrame | None,
+        loading: Mapping[str, Any],
+    ) -> Statistics:
+        """Test a fitted model. `loading` holds the arguments with which its views were loaded."""
+        if not self.permutations:
+            return Statistics()
+        found = evaluate(model, views, permutations=self.permutations)
+        for category, message in evaluation_warnings(found):
+            warnings.warn(message, category, stacklevel=2)
+        metrics, record = found.table.copy(), {"Statistics": found.record}
+        tables = {Kind.METRICS: metrics, Kind.SUBJECTS: found.subjects, Kind.ORDER: found.order}
+        if regressors is not None:
+            tables[Kind.ANNOTATIONS] = annotate(
+                model, regressors, lags=self.lags, permutations=self.permutations
+            )
+        for kind, task in self._tasks.items():
+            other, table, summary = self._other_task(model, task, loading)
+            tables[kind], record[kind.name.title()] = table, summary
+            matches = compare(model, other)
+            if kind is Kind.REPLICATION:
+                _add_replication(metrics, matches, table)
+                continue
+            metrics["control_r"] = matches.map_r.where(matches.match >= 0)
+            if count := table.significant.sum():
+                warnings.warn(
+                    f"The negative control, task {task}, has {count} significant component(s). Its "
+                    "subjects share something, such as a response to the start of the scan or an "
+                    "artefact, which may be among this task's components too.",
+                    FitWarning,
+                    stacklevel=2,
+                )
+        return Statistics(tables, record, found)
+
+    def _other_task(
+        self, model: MultiViewICA, task: str, loading: Mapping[str, Any]
+    ) -> tuple[MultiViewICA, pd.DataFrame, dict[str, Any]]:
+        """Fit and test another task afresh, with as many components if its length allows."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            views = load_bids(**{**loading, "task": task})
+            k = min(model.n_components_, len(views.times) // 8) or "auto"
+            other = fit_distinct(clone(model).set_params(n_components=k), views)
+            found = evaluate(other, views, permutations=self.permutations)
+        for warning in caught:
+            if warning.category is not FitWarning:
+                warnings.warn(f"Task {task}: {warning.message}", warning.category, stacklevel=2)
+        summary = {
+            "task": task,
+            "subjects": list(views.labels),
+            "components": other.n_components_,
+            "significant": int(found.table.significant.sum()),
+            "warnings": [str(warning.message) for warning in caught],
+            **{key: views.provenance[key] for key in ("sources", "exclusions")},
+        }
+        return other, found.table, summary
+
+
+def fit_distinct(model: MultiViewICA, views: Views) -> MultiViewICA:
+    """Fit, and refuse a recording that is there twice: it passes its own noise off as shared."""
+    for first, second in model.fit(views).fit_summary_["cautions"].get("duplicates", ()):
+        raise InputError(
+            f"{views.labels[first]} and {views.labels[second]} have the same recording, so nothing "
+            "was written. Correct the files, or leave one out with --participant-label."
+        )
+    return model
+
+
+def _add_replication(metrics: pd.DataFrame, matches: pd.DataFrame, theirs: pd.DataFrame) -> None:
+    partners = theirs.reindex(matches.match)
+    metrics["replication_component"] = matches.match
+    metrics["replication_r"] = matches.map_r.where(matches.match >= 0)
+    metrics["replication_p"] = partners.p_corrected.to_numpy(float)
+    both = metrics.significant & np.array(partners.significant.eq(True))
+    metrics["replicated"] = both & (matches.map_r >= STABLE)
