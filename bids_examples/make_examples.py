@@ -6,7 +6,7 @@ from pathlib import Path
 from neuromvica.simulate import simulate_dataset
 
 EXAMPLES = {
-    "volumes": {"subjects": 4, "runs": 2, "volumes": 80, "sources": 3, "voxel_size": 14},
+    "volumes": {"subjects": 8, "runs": 2, "volumes": 100, "sources": 3, "voxel_size": 16},
     "parcels": {"subjects": 6, "volumes": 200, "sources": 4, "voxel_size": 8, "parcels": 60},
     "nonlinear": {
         "subjects": 4,

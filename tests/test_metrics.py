@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neuromvica.errors import InputError
-from neuromvica.metrics import amari_distance, match_components, mcc
+from neuromvica.metrics import amari_distance, match_components, mcc, segment_matching
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -31,3 +31,11 @@ def test_mixtures_repeats_and_distortions_are_not():
     assert amari_distance(turn, np.eye(2)) == 1
     with pytest.raises(InputError, match="same samples"):
         mcc(truth, truth.T)
+
+
+def test_segment_matching_is_perfect_for_copies_at_chance_for_noise_and_skips_gaps():
+    rng = np.random.default_rng(0)
+    views = np.concatenate([[rng.normal(size=(300, 4))] * 4, rng.normal(size=(2, 300, 4))])
+    views[0, 50:100] = views[5] = np.nan
+    shares = segment_matching(views)
+    assert shares[:4].tolist() == [1] * 4 and shares[4] < 0.05 and np.isnan(shares[5])

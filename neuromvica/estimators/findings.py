@@ -49,7 +49,7 @@ def _unidentified(identified: Sequence[bool], alike: str) -> Iterator[str]:
         yield (
             f"{len(lost)} of {len(identified)} components are not identified ({_listed(lost)}). "
             f"These data cannot tell them from Gaussian sources {alike}, so a rotation among them "
-            "may fit as well. Interpret them together, or check that they replicate."
+            "may fit as well. Interpret them together, or check their stability."
         )
 
 

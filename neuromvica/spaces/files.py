@@ -47,7 +47,7 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} cannot be read ({error}). Check its permissions.") from error
     if max(size, len(text)) > MAX_TEXT_BYTES:
         raise InputError(
-            f"{path} exceeds the limit for a text file, which is {MAX_TEXT_BYTES // 2**20} MiB. "
+            f"{path} is too large: the limit for a text file is {MAX_TEXT_BYTES // 2**20} MiB. "
             "Check that it is the right file."
         )
     return text

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from neuromvica.core.moments import average, centre, regress, standardise
+from neuromvica.core.moments import average, centre, standardise
 from neuromvica.core.refit import Refitter
 from neuromvica.core.settings import Progress
 from neuromvica.stats.folds import matching, mean_response
@@ -75,10 +75,12 @@ def _compare(
     both = torch.stack([first, second])
     own = standardise(torch.stack([half @ matching(half, response, seen) for half in both]), seen)
     # Any k series predict another a little, so the prediction is cross-validated.
-    predicted = torch.zeros_like(own)
+    predicted, others = own.flip(0), standardise(both.flip(0), seen)
+    missed, width = own - predicted, others.shape[-1]
+    ridge = 2 * width * (1 + refitter.clock.memory) * torch.eye(width).to(own)
     for fold in refitter.clock.folds():
-        train = seen * fold.train[:, None]
-        weights = regress(centre(both.flip(0), train), centre(own, train))
-        predicted += centre(both.flip(0), seen) @ weights * fold.test[:, None]
+        design = centre(others, seen * fold.train[:, None])
+        weights = torch.linalg.solve(design.mT @ design + ridge, design.mT @ missed)
+        predicted += others @ weights * fold.test[:, None]
     spanned = average(own * standardise(predicted, seen), seen).mean(0)
     return torch.cat([average(own[0] * own[1], seen), spanned])

@@ -83,7 +83,7 @@ def analyze(
     root = Path(output_dir).expanduser()
     check_output_label(output_label)
     check_folder(root, Path(bids_dir).expanduser())
-    model = MultiViewICA(n_components, mixing=mixing, pooling=pooling, options=options)
+    model = MultiViewICA(n_components, mixing=mixing, pooling=pooling, options=options or Options())
     model.set_params(device=device, random_state=random_seed, verbose=verbose)
     model.check_params()
     selection = {"task": task, "space": space, "participant_label": participant_label}
@@ -114,4 +114,4 @@ def _model_settings(model: MultiViewICA) -> dict[str, Any]:
     settings = model.get_params(deep=False)
     del settings["verbose"], settings["reference"]
     settings["random_seed"] = settings.pop("random_state")
-    return settings | {"options": asdict(model.options or Options())}
+    return settings | {"options": asdict(settings["options"])}

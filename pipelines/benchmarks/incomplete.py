@@ -8,7 +8,7 @@ from recordings import FILMS, folds, isc, matching
 
 from neuromvica import MultiViewICA
 
-K, RUNS, LATE = 20, 5, 4
+K, RUNS, LATE = 20, 5, 2
 
 
 def fit(train: np.ndarray) -> MultiViewICA:
@@ -38,6 +38,6 @@ def trial(name: str, seed: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    rows = measure(trial, FILMS, options(__doc__, seeds=3))
+    rows = measure(trial, FILMS, options(__doc__, seeds=4))
     losses = {f"lost_{name}": (name, "mean") for name in ("missing", "added", "added_isc")}
     show(rows, matching=("whole", "mean"), **losses)

@@ -23,6 +23,19 @@ def fit(views, k=3, **params):
     return MultiViewICA(k, mixing="linear", **params).fit(views)
 
 
+def test_uncertain_maps_lean_on_the_group_and_keep_their_own_strength():
+    rng = np.random.default_rng(0)
+    sources, maps = rng.laplace(size=(100, 1)), rng.normal(size=(1, 200))
+    gains = np.linspace(0.5, 1.5, 8)[:, None, None]
+    views = sources / sources.std() @ (gains * maps) + 4 * rng.normal(size=(8, 100, 200))
+    model = fit(views, 1)
+    plain = np.linalg.pinv(model.shared_response_) @ views
+    ours, theirs = (np.std(abs(np.array(x)) - abs(gains * maps)) for x in (model.maps_, plain))
+    assert ours < 0.6 * theirs
+    strengths = abs(np.array(model.maps_) @ maps.T) / (maps @ maps.T)
+    np.testing.assert_allclose(strengths, gains, atol=0.15)
+
+
 def test_maps_are_patterns_in_data_units(wide):
     views = wide()[1] * np.geomspace(1e-3, 1e3, 120) + 50
     before = views.copy()
@@ -32,9 +45,7 @@ def test_maps_are_patterns_in_data_units(wide):
     np.testing.assert_allclose(model.transform(views).std(1), 1, atol=1e-3)
     np.testing.assert_allclose(model.shared_response(views), model.shared_response_, atol=1e-3)
     slopes = np.linalg.lstsq(model.shared_response_, views[1] - views[1].mean(0))[0]
-    np.testing.assert_allclose(
-        model.maps_[1] / views[1].std(0), slopes / views[1].std(0), atol=1e-3
-    )
+    np.testing.assert_allclose((model.maps_[1] - slopes) / views[1].std(0), 0, atol=0.06)
     np.testing.assert_allclose(model.group_maps_, np.mean(model.maps_, 0), rtol=1e-3, atol=1e-7)
     decoded = model.inverse_transform([[0, 0, 0], [0, 2, 0]])[1]
     np.testing.assert_allclose(

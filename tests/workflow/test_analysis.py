@@ -11,12 +11,13 @@ import pandas as pd
 import pytest
 import torch
 
-from neuromvica import analyze, load_model, workflow
+from neuromvica import analyze, load_model
 from neuromvica.errors import DataWarning, InputError
+from neuromvica.workflow import analysis as workflow
 
-EXAMPLES = Path(__file__).parents[1] / "bids_examples"
-QUICK = {"n_components": 3, "mixing": "linear", "device": "cpu", "verbose": False}
-pytestmark = pytest.mark.filterwarnings("ignore:.*not identified")
+EXAMPLES = Path(__file__).parents[2] / "bids_examples"
+QUICK = {"n_components": 3, "mixing": "linear", "device": "cpu", "permutations": 50}
+pytestmark = pytest.mark.filterwarnings("ignore::neuromvica.errors.FitWarning")
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,10 @@ def read_series(path):
 
 def test_the_files_are_the_fitted_model(analysis):
     model, views, files = analysis.model, analysis.views, analysis.group_files
-    assert set(files) == {"maps", "coverage", "timeseries", "model", "record"}
+    assert set(files) == {
+        *("maps", "coverage", "timeseries", "model", "record"),
+        *("metrics", "subjects", "order", "effect", "t", "p", "thresholded"),
+    }
     np.testing.assert_allclose(read_series(files["timeseries"]), model.shared_response_, atol=1e-6)
     expected = views.to_image(model.group_maps_).get_fdata()
     np.testing.assert_array_equal(nib.load(files["maps"]).get_fdata(), expected)
@@ -41,7 +45,7 @@ def test_the_files_are_the_fitted_model(analysis):
 
 def test_the_record_says_how_to_repeat_the_analysis(analysis, tmp_path):
     record = json.loads(analysis.group_files["record"].read_text())
-    assert record["Subjects"] == ["sub-01", "sub-02", "sub-03", "sub-04"]
+    assert record["Subjects"] == [f"sub-0{number}" for number in range(1, 9)]
     assert all((Path(record["Dataset"]) / name).is_file() for name in record["Sources"]["sub-01"])
     settings = record["Settings"]
     settings["options"] = workflow.Options(**settings["options"])
