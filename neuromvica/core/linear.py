@@ -42,17 +42,19 @@ def unmix(
     tied: bool,
     precise: bool = True,
     maps: Tensor | None = None,
+    doubt_maps: bool = True,
 ) -> Unmixing:
     """Unmix (views, time, k) views, whose samples are dependent if at most `memory` apart.
 
     `tied` views are already aligned, and get one matrix. Unless `precise`, the search ends early.
-    The (features, k) `maps` of tied views bring in a `MapPrior`.
+    The (features, k) `maps` of tied views bring in a `MapPrior`, which with `doubt_maps` is
+    dropped if the time courses object.
     """
     kept = present[..., 0].any(0)
     present = present[:, kept].double()
     views = centre(views[:, kept].double(), present)
     joint = _maximise(views, present, memory, tied, precise, maps)
-    if maps is not None and _time_objects(joint, views, present, memory):
+    if maps is not None and doubt_maps and _time_objects(joint, views, present, memory):
         return _maximise(views, present, memory, tied, precise, None)
     if tied or len(views) == 1:
         return joint

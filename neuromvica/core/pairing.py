@@ -32,6 +32,8 @@ class Pairing:
         Whether the views have one encoder altogether, as when they are lags of one series.
     maps
         (features, k) the group's patterns for tied inputs, if the views share a space.
+    doubt_maps
+        Whether stage B must check them against the time courses.
     """
 
     inputs: Sequence[Tensor]
@@ -39,6 +41,7 @@ class Pairing:
     tied: bool
     one_encoder: bool = False
     maps: Tensor | None = None
+    doubt_maps: bool = True
 
     @property
     def k(self) -> int:
@@ -86,7 +89,7 @@ class Pairing:
         """Follow the encoders by stage B, fitted on some samples."""
         outputs, present = self.outputs(encoders, samples), self.present[:, samples]
         maps = self.maps if encoders[0].is_linear else None  # linear encoders start as the identity
-        found = unmix(outputs, present, memory, self.tied, precise, maps)
+        found = unmix(outputs, present, memory, self.tied, precise, maps, self.doubt_maps)
         matrices = found.matrices.to(outputs.dtype).expand(len(outputs), -1, -1)
         # Quantiles keep the bulk of a heavy-tailed component within the splines' reach.
         origin = average(outputs, present)

@@ -94,7 +94,7 @@ class Regressed(Plan):
     ) -> None:
         super().__init__(summary, present, clock)
         _check_ranks(summary.widths.round().long(), settings.n_components or 1)
-        self.seed = settings.seed
+        self.seed, self.use_maps = settings.seed, settings.use_maps
         if penalties and settings.n_components:
             self.penalties = penalties
             self.k = self.width = settings.n_components
@@ -139,8 +139,9 @@ class Regressed(Plan):
             (torch.linalg.eigvalsh(within * scale[:, None] * scale[..., None]) > 1e-8).sum(1),
             self.k,
         )
-        maps = self.maps(self.reduction.outputs, train)
-        return Pairing([self.reduction.outputs], self.present, self.tied, maps=maps)
+        inputs, doubt = self.reduction.outputs, self.use_maps is None
+        maps = self.maps(inputs, train) if doubt or self.use_maps else None
+        return Pairing([inputs], self.present, self.tied, maps=maps, doubt_maps=doubt)
 
     def maps(self, outputs: Tensor, train: Tensor) -> Tensor | None:
         scores, basis = self.summary.common, self.summary.basis

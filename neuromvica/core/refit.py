@@ -35,7 +35,8 @@ class Refitter:
         record: Mapping[str, Any],
         progress: Progress,
     ) -> None:
-        self.present, self.settings, self.reference = data.present, settings, reference
+        self.present, self.reference = data.present, reference
+        self.settings = replace(settings, use_maps=record.get("linear", {}).get("used_maps"))
         self.summary, self.record = summarise_data(data, progress), record["reduction"]
         self.clock = Clock(data.runs, data.present[..., 0].sum(0) > 1, record["memory"])
 

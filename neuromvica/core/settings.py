@@ -13,7 +13,11 @@ def silent(description: str | None, fraction: float) -> None:
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimator's arguments, checked. `n_components` is None for a choice from the data."""
+    """The estimator's arguments, checked.
+
+    `n_components` is None for a choice from the data. So is `use_maps`, which says whether maps
+    guide stage B, and which a refit takes from its model.
+    """
 
     n_components: int | None
     mixing: str
@@ -22,6 +26,7 @@ class Settings:
     max_steps: int
     n_blocks: int | None
     learning_rate: float
+    use_maps: bool | None = None
 
 
 class RankError(ValueError):

@@ -64,9 +64,9 @@ def solve(
             return Solution(pairing, verdict.nonlinear.encoders, split, record, verdict)
     progress("Unmixing", 0)
     pairing = pairing_on(clock.usable)
-    encoders, found = pairing.unmix(
-        unchanged(pairing), clock.usable.nonzero()[:, 0], clock.memory, True
-    )
+    # Maps give a refit so good a start that the last digits are not worth their time.
+    samples, precise = clock.usable.nonzero()[:, 0], not settings.use_maps
+    encoders, found = pairing.unmix(unchanged(pairing), samples, clock.memory, precise)
     record["linear"] = {
         "tied": pairing.tied,
         "used_maps": found.used_maps,
