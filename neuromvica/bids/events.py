@@ -17,7 +17,9 @@ from neuromvica.spaces.files import listing
 from neuromvica.spaces.tables import read_table
 
 # The subject times these, so they differ even where the stimulus does not.
-RESPONSE = re.compile(r"respon|button|press(?!i)|rating|blink|saccade", re.IGNORECASE)
+RESPONSE = re.compile(
+    r"respons|button|(?<![a-z])((key)?press(e[sd])?|ratings?)(?![a-z])|blink|saccade", re.I
+)
 CLEAR_SHARE = 1 / 3
 
 

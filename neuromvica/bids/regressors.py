@@ -64,8 +64,9 @@ def load_regressors(
         [w for w in words if not is_path(w)],
     )
     columns: dict[Key, np.ndarray] = {}
-    for place in dict.fromkeys(places):
-        for key, values in _gather(place, views).items():
+    for alike in _by_subject(places):
+        place = alike[0]
+        for key, values in _gather(alike, views).items():
             known = columns.setdefault(key, values)
             if known is not values and (np.isfinite(known) & np.isfinite(values)).any():
                 raise InputError(f"{place} gives {key[2]} a second time. Rename one of the two.")
@@ -82,8 +83,20 @@ def is_path(word: str | os.PathLike[str]) -> bool:
     )
 
 
-def _gather(place: Path, views: Views) -> dict[Key, np.ndarray]:
-    """All that one file or dataset says about the views' segments, NaN elsewhere."""
+def _by_subject(places: list[Path]) -> list[list[Path]]:
+    """Group the files whose names differ only in their subject."""
+    groups: dict[str, list[Path]] = {}
+    for place in dict.fromkeys(places):
+        if place.suffix.lower() == ".json":
+            raise InputError(f"{place} is a sidecar. Give {OPTION} the .tsv or .tsv.gz beside it.")
+        subject, _, rest = place.name.partition("_")
+        groups.setdefault(rest if subject.startswith("sub-") else str(place), []).append(place)
+    return list(groups.values())
+
+
+def _gather(places: list[Path], views: Views) -> dict[Key, np.ndarray]:
+    """All that a dataset, or some alike files, say about the views' segments; NaN elsewhere."""
+    place = places[0]
     dataset = Dataset(place.absolute(), task=views.entities["task"]) if place.is_dir() else None
     columns: dict[Key, np.ndarray] = {}
     for segment, files in views.provenance["segments"].items():
@@ -93,7 +106,8 @@ def _gather(place: Path, views: Views) -> dict[Key, np.ndarray]:
         sources = Counter(
             source
             for scan in scans
-            for source in (_inherited(dataset, scan) if dataset else _named(place, scan, views))
+            for path in places
+            for source in (_inherited(dataset, scan) if dataset else _named(path, scan, views))
         )
         totals: dict[Key, np.ndarray] = {}
         for source, count in sources.items():

@@ -1,5 +1,6 @@
 """One events or _stim file as regressors: their means over the span of each volume."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuromvica.bids.events import RESPONSE
 from neuromvica.errors import InputError
 from neuromvica.spaces.tables import Table, read_table
 
 Regressors = dict[str, np.ndarray]
-_NOT_STIMULI = ("onset", "duration", "trial_type", "stim_file", "sample", "value", "")
+_NOT_STIMULI = ("onset", "duration", "trial_type", "stim_file", "response_time", "sample", "")
 
 
 def event_regressors(path: Path, edges: np.ndarray) -> Regressors:
@@ -27,18 +27,26 @@ def event_regressors(path: Path, edges: np.ndarray) -> Regressors:
     starts = np.where(durations > 0, onsets, onsets - tr / 2)
     spans = np.column_stack([starts, starts + np.where(durations > 0, durations, tr)])
     timed = np.isfinite(onsets)
-    if timed.any() and not (timed & (spans[:, 1] > edges[0]) & (starts < edges[-1])).any():
+    if 4 * (inside := ((spans[:, 1] > edges[0]) & (starts < edges[-1])).sum()) < timed.sum():
         raise InputError(
-            f"No event in {path} falls in the run, which ends at {edges[-1]:g} s. "
+            f"Only {inside} of the {timed.sum()} events in {path} fall in the run, which ends at "
+            f"{edges[-1]:g} s. "
             "Give onsets in seconds from its first volume."
         )
-    types = table.strings("trial_type") if table.find("trial_type") else ["event"] * len(table)
+    others = [name for name in table.names if name.casefold() not in _NOT_STIMULI]
+    numeric = [name for name in others if _is_numeric(table, name)]
+    if table.find("trial_type"):
+        labellings = [table.strings("trial_type")]
+    else:
+        texts = [name for name in others if name not in numeric]
+        labellings = [[x and f"{name}.{x}" for x in table.strings(name)] for name in texts]
     found = {
         kind: _integral(spans[rows], np.ones(len(rows)), edges) / tr
-        for kind, rows in _groups(types, timed).items()
-        if kind and not RESPONSE.search(kind)
+        for labels in labellings or [["event"] * len(table)]
+        for kind, rows in _groups(labels, timed).items()
+        if kind
     }
-    for name, values in _numeric_columns(table).items():
+    for name, values in zip(numeric, table.numbers(numeric).T, strict=True):
         found[name] = _means(spans[timed], values[timed], edges, 1e-6)
     return found
 
@@ -64,21 +72,18 @@ def stim_regressors(path: Path, sidecar: Mapping[str, Any], edges: np.ndarray) -
 
 
 def _groups(labels: list[str], kept: np.ndarray) -> dict[str, list[int]]:
+    """Each label's rows, whatever its letter case, under its commonest spelling."""
+    spelling = {label.casefold(): label for label, _ in reversed(Counter(labels).most_common())}
     groups: dict[str, list[int]] = {}
     for row in np.flatnonzero(kept).tolist():
-        groups.setdefault(labels[row], []).append(row)
+        groups.setdefault(spelling[labels[row].casefold()], []).append(row)
     return groups
 
 
-def _numeric_columns(table: Table) -> Regressors:
-    found = {}
-    for name in table.names:
-        if name.casefold() not in _NOT_STIMULI and not RESPONSE.search(name):
-            cells = np.array(table.strings(name), dtype=object)
-            values = pd.to_numeric(cells, errors="coerce").astype(float)
-            if (np.isnan(values) == (cells == "")).all():
-                found[name] = values
-    return found
+def _is_numeric(table: Table, name: str) -> bool:
+    """Whether a column is meant to be numbers, so that any other cell in it is a mistake."""
+    cells = np.array([cell.replace(",", ".") for cell in table.strings(name) if cell], dtype=object)
+    return bool(2 * pd.notna(pd.to_numeric(cells, errors="coerce")).sum() > len(cells))
 
 
 def _means(spans: np.ndarray, values: np.ndarray, edges: np.ndarray, least: float) -> np.ndarray:

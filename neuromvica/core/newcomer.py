@@ -21,8 +21,9 @@ from neuromvica.core.patterns import (
 from neuromvica.core.ridge import Ridge
 from neuromvica.core.selection import climb
 from neuromvica.core.settings import Settings, silent
-from neuromvica.core.splits import Clock, memory
+from neuromvica.core.splits import FOLD_VARIANCE, Clock, memory
 from neuromvica.core.summary import summarise
+from neuromvica.core.timing import timing
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Template:
 
     @classmethod
     def of(cls, model: Model, n_views: int, device: torch.device) -> "Template":
-        """The template of a linear model's first views, which share a space."""
+        """The template of a model's first views, which share a space."""
         filters, maps = (
             group_mean(model.coders[:n_views], values).to(device)
             for values in (standard_filters, standard_maps)
@@ -60,13 +61,13 @@ def by_template(view: Newcomer, template: Template) -> Coder:
 
 def by_regression(
     view: Newcomer, shared: Tensor, both: Tensor, template: Template | None
-) -> tuple[Coder, Tensor]:
-    """A linear coder, and its (time, k) out-of-fold components.
+) -> tuple[Coder, Tensor, float]:
+    """A linear coder, its (time, k) out-of-fold components, and the z score that they follow.
 
     As in stage A, the filter is the template's plus a correction, with the penalty chosen on
-    held-out time. `both` marks the (time, 1) samples that the view and `shared` have.
+    held-out time. `both` marks the (time, 1) samples that the view and standardised `shared` have.
     """
-    shared, width = standardise(shared, both), view.values.shape[1]
+    width = view.values.shape[1]
     summary = summarise([view.values], view.present[None], [width], None)
     start = shared.new_zeros(width, shared.shape[1]) if template is None else template.filters
     scores, folds = view.values @ start, Clock(view.runs, both[:, 0] > 0, memory(shared)).folds()
@@ -98,29 +99,48 @@ def by_regression(
         tried = penalty = math.inf
     gains, own = learn(Ridge(summary, both[None]), both, penalty)
     filters = start * gains + (view.values.T @ own if summary.is_gram else own)
-    return _linear_coder(view, filters, shared, both, template), held_out(tried)
+    # The test uses choices made in advance, as the best of many would agree by chance.
+    learnt, common = timing(torch.stack([held_out(1.0), held_out(math.inf)]), shared[None]).z
+    z = max(float(learnt) / FOLD_VARIANCE**0.5, float(common))
+    return _linear_coder(view, filters, shared, both, template), held_out(tried), z
 
 
-def by_training(
-    view: Newcomer, shared: Tensor, both: Tensor, settings: Settings
-) -> tuple[Coder, Tensor]:
-    """A nonlinear coder, from a fit of the view with `shared` as its partner, and its components.
+def by_training(view: Newcomer, shared: Tensor, both: Tensor, settings: Settings) -> Coder:
+    """A coder from a fit of the view with `shared` as its partner, nonlinear if that is better.
 
     A view wider than the components cannot be encoded invertibly, so it only predicts them.
     """
     k, width = shared.shape[1], view.values.shape[1]
-    shared = standardise(shared, both)
     pair = [(shared, torch.ones_like(shared[0])), (view.values, view.deviations)]
     data = Data(pair.__getitem__, torch.stack([both, view.present]), view.runs, [k, width], None)
     settings = replace(settings, n_components=k, mixing="auto")
     coder = fit(data, settings, None if width == k else 0, silent).model.coders[1]
-    own = coder.encode(view.values * view.deviations)[:, :k]
-    table, turn = standardise(own, both).T @ shared, torch.zeros(k, k)
+    table, turn = components(coder, view, both)[:, :k].T @ shared, torch.zeros(k, k)
     for _ in range(k):
         found, wanted = divmod(int(table.abs().argmax()), k)
         turn[found, wanted] = float(table[found, wanted].sign())
         table[found], table[:, wanted] = 0, 0
-    return coder.turned(turn), standardise(own @ turn.to(own), both)
+    return coder.turned(turn)
+
+
+def deepened(
+    linear: Coder, view: Newcomer, shared: Tensor, both: Tensor, settings: Settings
+) -> Coder:
+    """A linear coder followed by a trained encoder, if held-out time prefers that."""
+    reduced = view.values * view.deviations @ linear.filters.to(shared)
+    narrow = replace(view, values=reduced, deviations=torch.ones_like(reduced[0]))
+    inner = by_training(narrow, shared, both, settings)
+    if inner.encoder.is_linear:
+        return linear
+    patterns = inner.patterns @ (regress(reduced, view.values) * view.deviations).cpu()
+    return Coder(
+        linear.filters @ inner.filters, patterns, linear.deviations, inner.encoder, inner.points
+    )
+
+
+def components(coder: Coder, view: Newcomer, known: Tensor) -> Tensor:
+    """A coder's outputs for a view, standardised over the (time, 1) `known` samples."""
+    return standardise(coder.encode(view.values * view.deviations), known)
 
 
 def _linear_coder(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from neuromvica.core.model import Coder
-from neuromvica.core.moments import TINY
+from neuromvica.core.moments import TINY, regress
 
 _BLOCKS, _FEATURES = 8, 2000
 _LEAST_OWN = 0.1  # so that differences between views are scaled down, and never erased
@@ -49,13 +49,17 @@ def pool_maps(coders: Sequence[Coder], errors: Sequence[Tensor]) -> list[Coder]:
 
 
 def standard_maps(coder: Coder) -> Tensor:
-    """A linear coder's (k, features) maps, in standard deviations of each feature."""
-    return torch.where(coder.deviations > 0, coder.patterns / coder.deviations, 0)
+    """A coder's (k, features) maps, in standard deviations of each feature."""
+    return torch.where(coder.deviations > 0, coder.maps(coder.encoder.width) / coder.deviations, 0)
 
 
 def standard_filters(coder: Coder) -> Tensor:
-    """A linear coder's (k, features) filters, for standardised features."""
-    return coder.encoder.matrices[0, 0] @ coder.filters.T * coder.deviations
+    """The (k, features) filters for standardised features that come closest to a coder."""
+    matrix = coder.encoder.matrices[0, 0]
+    if len(coder.points):
+        reduced = coder.encoder.decode(coder.points[None])[0]
+        matrix = regress(reduced - reduced.mean(0), coder.points).T
+    return matrix @ coder.filters.T * coder.deviations
 
 
 def group_mean(coders: Sequence[Coder], values: Callable[[Coder], Tensor]) -> Tensor:

@@ -159,11 +159,13 @@ class Reducer:
             noise = torch.Generator().manual_seed(self.seed)
             block = torch.randn(n_samples, k + 4, generator=noise).to(self.train)
             block, basis, images = predict(block).sum(0), block[:, :0], block[:, :0]
-            for _ in range(max(1, min(_KRYLOV_DEPTH, n_samples // (k + 4)))):
+            for _ in range(max(1, min(_KRYLOV_DEPTH, len(self.ridge.rows) // (k + 4)))):
                 block = torch.linalg.qr(torch.cat([basis, block], 1))[0][:, basis.shape[1] :]
                 basis, block = torch.cat([basis, block], 1), predict(block).sum(0)
                 images = torch.cat([images, block], 1)
-            self._starts[k] = predict(basis @ _leading(basis.T @ images)[:, :k])
+            self._starts[k] = predict(
+                basis @ _leading((basis.T @ images).double())[:, :k].to(basis)
+            )
         return self._starts[k]
 
 

@@ -39,6 +39,11 @@ class Refitter:
         self.settings = replace(settings, use_maps=record.get("linear", {}).get("used_maps"))
         self.summary, self.record = summarise_data(data, progress), record["reduction"]
         self.clock = Clock(data.runs, data.present[..., 0].sum(0) > 1, record["memory"])
+        self._least = max(_LEAST_SAMPLES, 2 * self.record["width"])
+
+    def can_learn(self, train: Tensor) -> list[bool]:
+        """Whether each view has enough of the samples in a (time,) mask."""
+        return ((self.present[..., 0] * train).sum(1) >= self._least).tolist()
 
     @torch.no_grad()
     def outputs(self, views: list[int], train: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,14 +52,13 @@ class Refitter:
         Returns (views, time, width) components in no particular order, and where they are present.
         A view with too few training samples is left out, and so is present nowhere.
         """
-        width = self.record["width"]
-        counts = (self.present[views, :, 0] * train).sum(1).tolist()
-        least = max(_LEAST_SAMPLES, 2 * width)
-        able = [view for view, count in zip(views, counts, strict=True) if count >= least]
-        outputs = self.present.new_zeros(*self.present.shape[:2], width)
+        able = [
+            view for view, enough in enumerate(self.can_learn(train)) if enough and view in views
+        ]
+        outputs = self.present.new_zeros(*self.present.shape[:2], self.record["width"])
         present = torch.zeros_like(self.present)
         usable = train & (self.present[able, :, 0].sum(0) > 1)
-        if usable.sum() >= least and self.reference in (None, *able):
+        if usable.sum() >= self._least and self.reference in (None, *able):
             plan = self._plan(able, replace(self.clock, usable=usable))
             found = solve(plan.pairing, plan.clock, self.settings, silent)
             stacked = [able[place] for place in plan.order]

@@ -8,6 +8,9 @@ from torch import Tensor
 from neuromvica.core.moments import TINY, spread_out
 
 N_FOLDS = 3
+# Block a is tested with filters learnt on b, and b with those learnt on a, so a chance agreement
+# between the two counts twice. That can double the variance of a sum over folds.
+FOLD_VARIANCE = 2.0
 _FADED = 0.2  # autocorrelation below which two samples count as separate
 
 
@@ -55,9 +58,9 @@ class Clock:
         """
         return (2 * self.memory + 1) / int(self.usable.sum())
 
-    def folds(self) -> list[Split]:
-        """Splits whose test blocks tile the usable samples."""
-        fold = (self.usable.cumsum(0) - 1) * N_FOLDS // self.usable.sum()
+    def folds(self, blocks: int = 1) -> list[Split]:
+        """Splits that take turns to tile the usable samples, with some test `blocks` each."""
+        fold = (self.usable.cumsum(0) - 1) * N_FOLDS * blocks // self.usable.sum() % N_FOLDS
         return [self._around(fold == index) for index in range(N_FOLDS)]
 
     def holdout(self, limit: int) -> Split:

@@ -10,7 +10,15 @@ from torch import Tensor
 
 from neuromvica.core.model import Coder
 from neuromvica.core.moments import average, standardise
-from neuromvica.core.newcomer import Newcomer, Template, by_regression, by_template, by_training
+from neuromvica.core.newcomer import (
+    Newcomer,
+    Template,
+    by_regression,
+    by_template,
+    by_training,
+    components,
+    deepened,
+)
 from neuromvica.core.settings import RankError, Settings
 from neuromvica.core.timing import Z_FOLLOWS, timing
 from neuromvica.errors import DataWarning, InputError
@@ -57,17 +65,23 @@ def add_view(
     parts = *recording.standardised(means), recording.rows[:, None].astype(np.float32), runs
     view = Newcomer(*(torch.from_numpy(part).to(device) for part in parts))
     n_fitted, template = len(inputs.original.means), None
-    if settings.mixing == "linear" and grown.select([*range(n_fitted), -1]).share_a_space:
+    reduction = fitted.summary["reduction"]
+    pooled = bool(reduction.get("penalties", {}).get("common"))
+    if (pooled or settings.mixing == "linear") and grown.select(
+        [*range(n_fitted), -1]
+    ).share_a_space:
         template = Template.of(fitted.model, n_fitted, device)
     correlation, record = None, {"view": name, "method": "common"}
     if response is not None:
         targets = torch.from_numpy(response).to(device)
-        coder, correlation, record = _learn(view, targets, template, settings, name, timeline.tr)
-    elif template and fitted.summary["reduction"].get("penalties", {}).get("common"):
+        wide = reduction["method"] == "regression"
+        coder, correlation, z = _learn(view, targets, template, settings, wide, name, timeline.tr)
+        record |= {"method": "fitted", "correlation": correlation.tolist(), "z": z}
+    elif template and pooled:
         coder = by_template(view, template)
     else:
         raise UnsuitedError(
-            f"The model has no common filter that suits {name}: it needs a linear fit that pooled "
+            f"The model has no common filter that suits {name}: it needs a fit that pooled "
             "its views, in the same space. Add the view on a stimulus that the model's views had."
         )
     summary = fitted.summary | {"added": [*fitted.summary.get("added", []), record]}
@@ -158,33 +172,35 @@ def _learn(
     response: Tensor,
     template: Template | None,
     settings: Settings,
+    wide: bool,
     name: str,
     tr: float | None,
-) -> tuple[Coder, Tensor, dict[str, Any]]:
+) -> tuple[Coder, Tensor, float]:
+    """The view's coder, its (k,) correlation with the response, and the z score of that."""
     both = view.present * response[:, :1].isfinite()
     shared = standardise(response.nan_to_num(), both)
     if template is not None:
         _check_offset(standardise(view.values @ template.filters, both), shared, name, tr)
+    coder, own, z = by_regression(view, shared, both, template)
     try:
-        if settings.mixing == "linear":
-            coder, own = by_regression(view, shared, both, template)
-        else:
-            coder, own = by_training(view, shared, both, settings)
+        if settings.mixing != "linear" and wide:
+            coder = deepened(coder, view, shared, both, settings)
+        elif settings.mixing != "linear" and z >= Z_FOLLOWS:
+            coder = by_training(view, shared, both, settings)
+            own = components(coder, view, both)[:, : shared.shape[1]]
     except RankError as error:
         raise InputError(
             f"{name} varies in only {error.rank} dimensions, too few for the model's components."
         ) from None
-    correlation, z = average(own * shared, both)[0].cpu(), float(timing(own[None], shared[None]).z)
+    correlation = average(own * shared, both)[0].cpu()
     if z < Z_FOLLOWS:
         warnings.warn(
             f"{name} does not follow the shared response (mean r {correlation.mean():.2f}), so its "
-            "components are noise. Check that it had the same stimulus, at the same moments.",
+            "components may be noise. Check that it had the same stimulus, at the same moments.",
             DataWarning,
             stacklevel=4,
         )
-    method = "regression" if settings.mixing == "linear" else "training"
-    record = {"view": name, "method": method, "correlation": correlation.tolist(), "z": z}
-    return coder, correlation, record
+    return coder, correlation, z
 
 
 def _check_offset(own: Tensor, shared: Tensor, name: str, tr: float | None) -> None:

@@ -77,9 +77,13 @@ def print_statistics(tables: Mapping[str, "DataFrame"]) -> None:
     verdicts = metrics.verdict.value_counts()
     say(
         f"{metrics.significant.sum()} of {len(metrics)} are significantly shared on held-out time "
-        f"(corrected p at most .05). {verdicts.get('stable', 0)} of those are stable, and "
-        f"{verdicts.get('subspace only', 0)} stable only as part of a subspace."
+        "(corrected p at most .05)."
     )
+    stable, partly = (verdicts.get(verdict, 0) for verdict in ("stable", "subspace only"))
+    if len(tables["subjects"]) < 4:
+        say("Stability is over halves of time, as there are too few subjects to halve.")
+    elif metrics.significant.any():
+        say(f"{stable} of those are stable, and {partly} stable only as part of a subspace.")
     table = Table("Component", "ISC (95% interval)", "p", "Stability", "", box=None, pad_edge=False)
     for row in metrics.head(_ROWS).to_dict("records"):
         isc = "{isc_heldout:.2f} ({isc_low:.2f} to {isc_high:.2f})".format_map(row)

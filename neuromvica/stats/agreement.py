@@ -5,11 +5,8 @@ from scipy.stats import t as student
 from torch import Tensor
 
 from neuromvica.core.moments import TINY, leave_one_out_isc, paired
-from neuromvica.core.splits import Clock
+from neuromvica.core.splits import FOLD_VARIANCE, Clock
 
-# Block a is tested with filters learnt on b, and b with those learnt on a, so a chance agreement
-# between the two counts twice. That can double the variance, which shifting alone would not show.
-FOLD_VARIANCE = 2.0
 _GROUPS = 12  # of views, and of time, for the jackknife
 _CHUNK = 1 << 19  # values of the surrogates that are summed at once, to stay in the cache
 
@@ -35,10 +32,10 @@ def isc_interval(components: Tensor, present: Tensor) -> tuple[Tensor, Tensor, T
     if n_views > 2:
         groups = torch.arange(n_views, device=present.device)[:, None, None] % _GROUPS
         ways.append((groups, min(n_views, _GROUPS)))
-    variances = [
-        torch.stack([fisher(labels != left) for left in range(n)]).var(0) * (n - 1) ** 2 / n
-        for labels, n in ways
-    ]
+    variances = []
+    for labels, n in ways:  # a part is NaN if no two views meet without it
+        parts = torch.stack([fisher(labels != left) for left in range(n)])
+        variances.append((parts - parts.nanmean(0)).square().nanmean(0) * (n - 1))
     total = torch.stack(variances).sum(0) + TINY
     spread = torch.stack([v**2 / (n - 1) for v, (_, n) in zip(variances, ways, strict=True)]).sum(0)
     freedom = (total**2 / spread).nan_to_num(1).clamp(1, 2 * _GROUPS)  # Satterthwaite's

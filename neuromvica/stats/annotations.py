@@ -58,7 +58,7 @@ def annotate(
     seed = model.fit_summary_["seed"] if random_state is None else random_state
     random = torch.Generator().manual_seed(check_count("random_state", seed, 0, 2**32 - 1))
     timeline, device = model._fitted.inputs.timeline, find_device(model.device)
-    steps = lag_steps(lags, timeline.tr or 1.0)
+    steps = lag_steps(lags, timeline.tr or 1.0, timeline.runs)
     frame = check_regressors(regressors, len(timeline.runs))
     if not model.n_components_:
         return pd.DataFrame(columns=COLUMNS)
@@ -83,15 +83,16 @@ def annotate(
     return pd.DataFrame(dict(zip(COLUMNS, [*pairs, lag, *figures], strict=True)))
 
 
-def lag_steps(lags: Any, tr: float) -> np.ndarray:
-    """The whole numbers of samples that lie between two delays."""
+def lag_steps(lags: Any, tr: float, runs: np.ndarray) -> np.ndarray:
+    """The whole numbers of samples that lie between two delays, given (time,) run labels."""
+    reach = np.unique(runs, return_counts=True)[1].max() - _LEAST_SAMPLES
     if isinstance(lags, tuple | list) and len(lags) == 2 and all(isinstance(x, Real) for x in lags):
         first, last = np.ceil(lags[0] / tr - 1e-6), np.floor(lags[1] / tr + 1e-6)
-        if 0 <= last - first < MAX_LAGS and max(-first, last) < 10**6:
+        if 0 <= last - first < MAX_LAGS and max(-first, last) <= reach:
             return np.arange(int(first), int(last) + 1)
     raise InputError(
         f"lags (--lags) is {lags!r}. Give the first and last delay, with 1 to {MAX_LAGS} multiples "
-        f"of {tr:g} between them."
+        f"of {tr:g} between them, and within {reach * tr:g} of zero."
     )
 
 

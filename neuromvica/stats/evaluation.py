@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from neuromvica.core.settings import Progress, RankError
+from neuromvica.core.splits import FOLD_VARIANCE
 from neuromvica.errors import InputError
 from neuromvica.estimators import MultiViewICA
 from neuromvica.estimators.arguments import check_count
 from neuromvica.estimators.refitting import Study
 from neuromvica.progress import stages
-from neuromvica.stats.agreement import FOLD_VARIANCE, isc_interval, shift_test
+from neuromvica.stats.agreement import isc_interval, shift_test
 from neuromvica.stats.folds import out_of_fold
 from neuromvica.stats.maps import effects, sign_test
 from neuromvica.stats.stability import stability, verdicts
@@ -137,7 +138,7 @@ def _evaluate(
         maps = [_array(x) for x in (test.effect, test.t, test.p.maximum(p[:, None]))]
         passed = (maps[2] <= ALPHA) & (maps[0] * group > 0)
         maps.append(np.where(passed | np.isnan(group), group, np.float32(0)))
-        record["map_freedom"] = test.freedom
+        record |= {"map_freedom": test.freedom, "least_map_p": test.least_p}
 
     stable = stability(study.refitter, study.response, record["splits"], random, progress)
     columns = [

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from neuromvica.errors import DataWarning, FitWarning
-from neuromvica.stats.evaluation import Evaluation
+from neuromvica.stats.evaluation import ALPHA, Evaluation
 
 # Beyond both, an offset is more than a person's haemodynamic delay.
 _LATE_SAMPLES, _LATE_SECONDS = 2, 3
@@ -17,6 +17,18 @@ def evaluation_warnings(found: Evaluation) -> Iterator[tuple[type[Warning], str]
     if not table.significant.any():
         yield FitWarning, "No component is significantly shared, so the maps are those of noise."
         return
+    if found.record.get("least_map_p", 0) > ALPHA:
+        yield (
+            FitWarning,
+            "The test of the maps needs at least 6 subjects, so the thresholded maps are empty "
+            "whatever the data. Use the unthresholded ones.",
+        )
+    if len(untested := subjects.subject[subjects.isc_heldout.isna()]):
+        yield (
+            DataWarning,
+            "These subjects count in the fit, but have too few samples to count in the "
+            f"statistics: {', '.join(untested)}.",
+        )
     if len(idle := subjects.subject[subjects.shares_nothing]):
         yield (
             DataWarning,

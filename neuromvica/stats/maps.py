@@ -35,12 +35,14 @@ class Effects:
 
 @dataclass(frozen=True)
 class MapTest:
-    """(k, features) mean effects in data units, t and corrected p, and t's degrees of freedom."""
+    """(k, features) mean effects in data units, t and corrected p, t's degrees of freedom,
+    and the least p that so many views can give."""
 
     effect: Tensor
     t: Tensor
     p: Tensor
     freedom: int
+    least_p: float
 
 
 def effects(data: Data, folds: OutOfFold, one_space: bool, progress: Progress) -> Effects:
@@ -95,7 +97,7 @@ def sign_test(
     t = observed.sign() * (share / (1 - share) * (counts - 1 + borrowed)).sqrt()
     effect = (slopes * deviations).sum(0) / counts
     effect, t, p = (torch.where(known, x, torch.nan) for x in (effect, t, p))
-    return MapTest(effect, t, p, n_views - 1 + borrowed)
+    return MapTest(effect, t, p, n_views - 1 + borrowed, 1 / len(signs))
 
 
 def _flips(n_views: int, permutations: int, random: torch.Generator) -> Tensor:

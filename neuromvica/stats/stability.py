@@ -56,17 +56,17 @@ def stability(
 def verdicts(found: Stability, significant: Tensor) -> list[str]:
     """How far each component may be interpreted."""
     rows = zip(significant, found.component, found.subspace, strict=True)
-    return [_verdict(*row) for row in rows]
+    # The same views at other times are far easier to agree with than other views.
+    stable = "stable" if found.over == "views" else "stable in time"
+    return [_verdict(*row, stable) for row in rows]
 
 
-def _verdict(significant: Tensor, component: Tensor, subspace: Tensor) -> str:
+def _verdict(significant: Tensor, component: Tensor, subspace: Tensor, stable: str) -> str:
     if not significant:
         return "not significant"
     if component.isnan():
         return "stability unknown"
-    return (
-        "stable" if component >= STABLE else "subspace only" if subspace >= STABLE else "unstable"
-    )
+    return stable if component >= STABLE else "subspace only" if subspace >= STABLE else "unstable"
 
 
 def _compare(

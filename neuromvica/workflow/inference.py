@@ -77,7 +77,7 @@ class Inference:
         """Read and check the annotations, so that a mistake in them does not wait for the fit."""
         if self.annotations is None:
             return None
-        lag_steps(self.lags, views.tr)
+        lag_steps(self.lags, views.tr, views.runs)
         return check_regressors(load_regressors(views, self.annotations), len(views.times))
 
     def run(

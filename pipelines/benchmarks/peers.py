@@ -4,6 +4,7 @@ Filters are (subjects, features, k), and patterns (subjects, k, features).
 """
 
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,8 @@ RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 
 def fast_srm(data: np.ndarray, k: int, iterations: int = 30) -> Linear:
     model = IdentifiableFastSRM(n_components=k, n_iter=iterations, tol=1e-5, verbose=False)
-    bases = np.array(model.fit(list(data.mT)).basis_list)
+    with redirect_stdout(None):
+        bases = np.array(model.fit(list(data.mT)).basis_list)
     return bases, bases.mT
 
 

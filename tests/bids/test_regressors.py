@@ -15,7 +15,7 @@ from neuromvica.bids.stimuli import event_regressors
 from neuromvica.errors import DataWarning, InputError
 
 EXAMPLE = Path(__file__).parents[2] / "bids_examples" / "volumes"
-EVENTS = "onset\tduration\ttrial_type\n9\t4\tface\n40\t0\tface\n19\t3\thouse\n5\t1\tresponse\n"
+EVENTS = "onset\tduration\ttrial_type\n9\t4\tface\n40\t0\tface\n19\t3\thouse\nn/a\t1\tlost\n"
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +47,16 @@ def test_events_fill_their_volumes_in_their_run(views, tmp_path, text):
     assert list(found) == ["face", "house"] and found[:100].isna().all(axis=None)
     assert nonzero(found.face) == {105: 1, 106: 1, 120: 1}
     assert nonzero(found.house) == {110: 1, 111: 0.5}
+
+
+def test_other_columns_are_regressors_and_subjects_files_are_averaged(views, tmp_path):
+    text = "onset\tduration\tcondition\trating\n9\t40\tnarrating\t1\n99\t40\tsong\t{}\n"
+    paths = [write(tmp_path / f"sub-{n}_task-movie_events.tsv", text.format(n)) for n in (2, 4)]
+    found = load_regressors(views, paths)
+    assert list(found) == ["condition.narrating", "condition.song", "rating"]
+    np.testing.assert_allclose(found.rating[[10, 30, 60]], [1, np.nan, 3])
+    with pytest.raises(InputError, match="line 3 has '2,5'"):
+        load_regressors(views, write(paths[0], text.format("2,5")))
 
 
 def test_a_raw_dataset_is_searched_by_inheritance(views, tmp_path):

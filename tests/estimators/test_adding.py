@@ -62,6 +62,15 @@ def test_a_nonlinear_model_trains_an_encoder_for_it():
     np.testing.assert_allclose(model.inverse_transform(own)[2], test.views[2], atol=0.01)
 
 
+def test_a_wide_nonlinear_model_reduces_it_first_and_tests_it_out_of_fold(wide):
+    train, test = np.split(wide(6, 900, noise=4)[1], [300], axis=1)
+    joint, model = (MultiViewICA(3, mixing="nonlinear").fit(x) for x in (train, train[:5]))
+    assert last_isc(copy(model).add_view(train[5]), test) > last_isc(joint, test) - 0.03
+    with pytest.warns(DataWarning, match="does not follow"):
+        model.add_view(wide(seed=1)[1][0])
+
+
+@pytest.mark.filterwarnings("ignore:.*does not follow")
 def test_views_are_matched_by_run_and_by_voxel():
     views = load_bids(EXAMPLES / "volumes")
     second = {"run": 2}

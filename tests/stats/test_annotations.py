@@ -54,6 +54,7 @@ def test_a_block_design_is_not_its_own_null(study):
         ({"words": ["a"] * 360}, (0, 2), "not a table of numbers"),
         (np.arange(360), (2, 0), "lags"),
         (np.arange(360), (0, np.inf), "lags"),
+        (np.arange(360), (170, 175), "within 160"),
     ],
 )
 def test_mistakes_are_named(fitted, regressors, lags, message):

@@ -99,7 +99,7 @@ def test_subjects_who_lack_runs_still_count(study, pooling):
         evaluation.t_maps
     ).all()
     assert evaluation.subjects.samples[:3].tolist() == [120, 240, 308]
-    assert (evaluation.subjects.isc_heldout[1:] > 0.5).all()
+    assert (evaluation.subjects.isc_heldout > 0.4).all()
     assert not evaluation.subjects.shares_nothing.any()
 
 
@@ -130,6 +130,12 @@ def test_compare_pairs_the_components_of_one_network(study, found):
     theirs = match_components(sources, other.shared_response_)[0]
     assert table.match[columns].tolist() == theirs.tolist() and (table.map_r[columns] > 0.9).all()
     assert table.match[3:].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_shortest_series_can_be_evaluated(study, seed):
+    views = study(length=36, seed=seed)[2]
+    assert evaluate(fit(views, 5), views, splits=1).table.isc_high.notna().all()
 
 
 def test_no_component_gives_empty_tables_and_the_curves(study):
