@@ -12,9 +12,17 @@ EXAMPLES = {
         "subjects": 4,
         "volumes": 600,
         "sources": 3,
-        "voxel_size": 8,
+        "voxel_size": 10,
         "parcels": 40,
         "mixing": "nonlinear",
+    },
+    "eeg": {
+        "subjects": 3,
+        "volumes": 130,
+        "sources": 2,
+        "voxel_size": 12,
+        "parcels": 30,
+        "pair": "eeg",
     },
 }
 

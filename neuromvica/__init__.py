@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from neuromvica.bids import load_bids, load_regressors
+    from neuromvica.bids import inspect_bids, load_bids, load_regressors
     from neuromvica.estimators import ComonICA, MultiViewICA, Options, TemporalICA, load_model
     from neuromvica.stats import evaluate
     from neuromvica.views import Views
@@ -19,6 +19,7 @@ __all__ = [
     "analyze",
     "apply_model",
     "evaluate",
+    "inspect_bids",
     "load_bids",
     "load_model",
     "load_regressors",
@@ -34,6 +35,7 @@ _HOMES = {
     "analyze": "workflow",
     "apply_model": "workflow",
     "evaluate": "stats",
+    "inspect_bids": "bids",
     "load_bids": "bids",
     "load_model": "estimators",
     "load_regressors": "bids",

@@ -83,8 +83,35 @@ class Space(Protocol):
     def has_image(self) -> bool:
         """Whether `to_image` works; it does not for parcels without an atlas."""
 
+    @property
+    def extension(self) -> str:
+        """That of the images' files."""
+
+    @property
+    def hemispheres(self) -> Sequence[str]:
+        """The hemispheres that have an image each, in formats that keep them apart."""
+
     def to_image(self, maps: np.ndarray) -> Any:
-        """Turn (features,) or (maps, features) values into a float32 nibabel image."""
+        """Turn (features,) or (maps, features) values into a float32 image, or a dict of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """What the rows are where the views are modalities, and subjects follow each other in time.
+
+    Attributes
+    ----------
+    subjects
+        (time,) each row's subject.
+    moments
+        (time,) a number that is the same for the same moment of all subjects' runs or stimulus.
+    phases
+        (time,) how far through its stimulus each row is, from 0 to 1. None at rest.
+    """
+
+    subjects: np.ndarray
+    moments: np.ndarray
+    phases: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,6 +137,8 @@ class Views(Sequence[np.ndarray]):
         The cleaning settings, as JSON values. A model fitted on these views stores them.
     provenance
         Source files, exclusions, coverage and notices, as JSON values.
+    joined
+        For paired modalities, whose row is whose. Otherwise None.
     """
 
     arrays: Sequence[np.ndarray]
@@ -121,6 +150,14 @@ class Views(Sequence[np.ndarray]):
     entities: Mapping[str, str] = field(default_factory=dict)
     cleaning: Mapping[str, Any] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    joined: Joined | None = None
+
+    @property
+    def subjects(self) -> list[str]:
+        """The subjects' labels: those of the views, or of the rows where subjects are joined."""
+        return list(
+            self.labels if self.joined is None else dict.fromkeys(self.joined.subjects.tolist())
+        )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -159,7 +196,8 @@ class Views(Sequence[np.ndarray]):
 
         Returns
         -------
-        A float32 nibabel image with one volume per component. Absent features are zero.
+        A float32 nibabel image in the input's format, with one map per component. Absent features
+        are zero. For GIFTI it is a dict of images, with the keys ``"L"`` and ``"R"``.
         """
         space = self.spaces[self._position(view)]
         values, width = np.asarray(maps, dtype=np.float32), len(space.layout.ids)

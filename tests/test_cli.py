@@ -157,7 +157,7 @@ def test_a_bug_is_not_passed_off_as_a_mistake(tmp_path, monkeypatch):
     def fail(*_, **__):
         raise RuntimeError("a bug")
 
-    monkeypatch.setattr(workflow, "load_bids", fail)
+    monkeypatch.setattr(workflow, "load", fail)
     with pytest.raises(RuntimeError, match="a bug"):
         run(EXAMPLES / "parcels", tmp_path)
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing, read_json
 
 DESCRIPTION = "dataset_description.json"
-SUFFIXES = "bold|timeseries|mask|regressors|confounds|outliers|events|stim"
+SUFFIXES = (
+    "bold|timeseries|mask|regressors|confounds|outliers|events|stim|physio|physioevents|hemi-."
+)
 
 
 class Dataset:
@@ -39,14 +42,28 @@ class Dataset:
 
     def inherited(self, file: BidsFile, suffix: str, extension: str) -> list[Path]:
         """Return the files that apply to `file` by BIDS inheritance, the most specific last."""
+        # Folders come from the name, so that a derivative's file finds its raw dataset's.
+        folders = [self.root]
+        for name in [*(f"{k}-{v}" for k, v in file.pick("sub", "ses").items()), "func"]:
+            folders.append(folders[-1] / name)
         found = [
             other
-            for folder in reversed(file.path.relative_to(self.root).parents)
-            for other in self._folders[self.root / folder, suffix]
+            for folder in folders
+            for other in self._folders[folder, suffix]
             if other.extension == extension and other.agrees(file, tuple(other.entities))
         ]
         found.sort(key=lambda other: (len(other.path.parts), len(other.entities)))
         return [other.path for other in found]
+
+    def recordings(self, scan: BidsFile, suffix: str) -> list[tuple[Path, tuple[Path, ...]]]:
+        """Each continuous recording that applies to a scan, with its sidecars."""
+        found = []
+        for label in sorted({f.get("recording") or "" for f in self.files if f.suffix == suffix}):
+            wanted = replace(scan, entities={**scan.entities, "recording": label})
+            paths = self.inherited(wanted, suffix, ".tsv.gz")
+            own = [path for path in paths if (BidsFile.parse(path).get("recording") or "") == label]
+            found += [(path, tuple(self.inherited(wanted, suffix, ".json"))) for path in own[-1:]]
+        return found
 
     def beside(self, file: BidsFile, suffix: str, extensions: Sequence[str]) -> list[BidsFile]:
         """Return the files of one kind that derive from the same scan as `file`."""
@@ -59,8 +76,8 @@ class Dataset:
     def metadata(self, file: BidsFile) -> dict[str, tuple[Any, Path]]:
         """Return each sidecar key's value and the sidecar that gave it."""
         sidecars = self.inherited(file, file.suffix, ".json")
-        if file.suffix != "bold":
-            # Some versions of XCP-D give the timing only beside the run's image.
+        if file.format != "volumes":
+            # Some versions of XCP-D and fMRIPrep give the timing only beside the run's volumes.
             images = [other.path for other in self.beside(file, "bold", [".json"])]
             sidecars = [*self.inherited(file, "bold", ".json"), *images, *sidecars]
         return {key: (value, path) for path in sidecars for key, value in read_json(path).items()}

@@ -1,8 +1,8 @@
-"""A check of the clock from events files: did all subjects get the same thing at the same time?"""
+"""Events files, and whether they say that all subjects got the same thing at the same time."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuromvica.bids.dataset import Dataset
-from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log
+from neuromvica.bids.messages import ALIGNING, FILTERS, PARTICIPANTS, Log
 from neuromvica.bids.names import BidsFile
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing
@@ -24,59 +24,67 @@ CLEAR_SHARE = 1 / 3
 
 
 class Event(NamedTuple):
-    """One row of an events table, with "" for a missing label."""
+    """One row of an events table, with "" for a missing label and 0 for a missing duration."""
 
     onset: float
     stim_file: str
     trial_type: str
+    duration: float
 
 
 Events = tuple[Event, ...]
 
 
-def check_events(
-    dataset: Dataset, joined: Mapping[str, Mapping[str, BidsFile]], tr: float, log: Log
-) -> None:
+def find_events(
+    sources: Sequence[Dataset], files: Sequence[BidsFile]
+) -> dict[BidsFile, tuple[Path, Events]]:
+    """The events table of each series that has one, from the first dataset with any for it."""
+    read, found = cache(read_events), {}
+    for file in files:
+        for dataset in reversed(sources):
+            for path in dataset.inherited(file, "events", ".tsv")[-1:]:
+                found[file] = path
+    return {file: (path, read(path)) for file, path in found.items()}
+
+
+def check_events(tables: Mapping[Path, Events], tr: float, log: Log) -> None:
     """Stop if the events of runs that are to be joined clearly differ, and warn if they may."""
-    read = cache(read_events)
-    for files in joined.values():
-        found = (dataset.inherited(file, "events", ".tsv") for file in files.values())
-        tables = {paths[-1]: read(paths[-1]) for paths in found if paths}
-        counts = Counter(filter(None, tables.values()))
-        if len(counts) < 2:
-            continue
-        reference = max(tables, key=lambda path: counts[tables[path]])
-        usual, doubtful = tables[reference], []
-        for path, events in tables.items():
-            if cause := _clear_difference(events, usual, tr):
-                raise InputError(
-                    f"{path} and {reference.name} {cause}, so their runs cannot be joined volume "
-                    f"for volume. Select runs that agree with {PARTICIPANTS} or {FILTERS}, or cut "
-                    "the runs and their events to one timing."
-                )
-            if _unmatched(events, usual, "trial_type", tr / 2):
-                doubtful.append(path.name)
-        if doubtful:
-            log.warn(
-                f"Some onsets or trial types in {listing(doubtful, 3)} differ from those in "
-                f"{reference.name}. Check that all subjects had the same stimulus."
+    counts = Counter(filter(None, tables.values()))
+    if len(counts) < 2:
+        return
+    reference = max(tables, key=lambda path: counts[tables[path]])
+    usual, doubtful = tables[reference], []
+    for path, events in tables.items():
+        if cause := _clear_difference(events, usual, tr):
+            raise InputError(
+                f"{path} and {reference.name} {cause}, so their runs cannot be joined volume for "
+                f"volume. {ALIGNING} Or select runs that agree with {PARTICIPANTS} or {FILTERS}."
             )
+        if _unmatched(events, usual, "trial_type", tr / 2):
+            doubtful.append(path.name)
+    if doubtful:
+        log.warn(
+            f"Some onsets or trial types in {listing(doubtful, 3)} differ from those in "
+            f"{reference.name}. Check that all subjects had the same stimulus."
+        )
 
 
 def read_events(path: Path) -> Events:
     """Return the timed events of a table, apart from the subject's responses, in order."""
     table = read_table(path, timed=False)
     stimuli, types = (
-        table.strings(name) if table.find(name) else [""] * len(table)
+        table.spellings(name) if table.find(name) else [""] * len(table)
         for name in ("stim_file", "trial_type")
     )
-    rows = zip(table.numbers(["onset"])[:, 0].tolist(), stimuli, types, strict=True)
+    onsets = table.numbers(["onset"])[:, 0]
+    durations = table.numbers(["duration"])[:, 0] if table.find("duration") else 0 * onsets
+    rows = zip(onsets.tolist(), stimuli, types, durations.tolist(), strict=True)
     events = (
-        Event(onset, PureWindowsPath(stimulus).as_posix() if stimulus else "", kind)
-        for onset, stimulus, kind in rows
-        if np.isfinite(onset) and (stimulus or not RESPONSE.search(kind))
+        Event(onset, file and PureWindowsPath(file).as_posix(), kind, length if length > 0 else 0)
+        for onset, file, kind, length in rows
+        if np.isfinite(onset) and (file or not RESPONSE.search(kind))
     )
-    return tuple(sorted(events))
+    return tuple(sorted(set(events)))
 
 
 def _clear_difference(events: Events, usual: Events, tr: float) -> str | None:

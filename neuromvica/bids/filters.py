@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from neuromvica.bids.messages import FILTERS
-from neuromvica.bids.names import BidsFile, canonical
+from neuromvica.bids.names import NATIVE, BidsFile, canonical
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing, read_json
 
 Filters = dict[str, list[str | None]]
 ANY = "*"
-NATIVE = "native"  # what the user calls the space of files that name none
 LONG_NAMES = {
     "sub": "subject",
     "ses": "session",

@@ -1,40 +1,19 @@
 """The loader's steps, in order. All that headers and tables can show is checked before voxels."""
 
-import os
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from neuromvica.bids.assemble import assemble
-from neuromvica.bids.confounds import (
-    Confounds,
-    applicable_confounds,
-    find_confounds,
-    parse_confounds,
-)
-from neuromvica.bids.dataset import Dataset
-from neuromvica.bids.events import check_events
-from neuromvica.bids.filters import make_filters
-from neuromvica.bids.messages import ATLAS, MASK, TR, Log
-from neuromvica.bids.names import BidsFile
 from neuromvica.bids.offsets import check_offsets
-from neuromvica.bids.outliers import find_outliers
-from neuromvica.bids.parcels import open_parcels
-from neuromvica.bids.recording import Recording
+from neuromvica.bids.paired import load_paired
+from neuromvica.bids.placement import BY_RUN, place
+from neuromvica.bids.request import PathLike, Request
 from neuromvica.bids.resources import Workers
-from neuromvica.bids.runs import Run, plan_run
-from neuromvica.bids.segments import join_by_label, lay_out
-from neuromvica.bids.selection import select
-from neuromvica.bids.timing import check_tr, common_timing
-from neuromvica.bids.volumes import open_volumes
-from neuromvica.errors import DataWarning, InputError
-from neuromvica.spaces.files import listing
+from neuromvica.bids.segments import common_tr, lay_out
+from neuromvica.bids.survey import Survey
 from neuromvica.views import Views
-
-PathLike = str | os.PathLike[str]
 
 
 def load_bids(
@@ -44,10 +23,18 @@ def load_bids(
     space: str | None = None,
     participant_label: str | Sequence[str] | None = None,
     bids_filters: Mapping[str, Any] | PathLike | None = None,
+    raw_dir: PathLike | None = None,
     confounds: str | Sequence[str] = "default",
+    censor_fd: float | None = None,
+    smoothing_fwhm: float | None = None,
     mask: PathLike | None = None,
     atlas: PathLike | None = None,
     tr: float | None = None,
+    segments: PathLike | None = None,
+    align_event: str | None = None,
+    pair: str | None = None,
+    trigger: str | None = None,
+    lags: str | Sequence[float] | None = None,
     min_subjects: int = 2,
     nprocs: int | None = None,
     verbose: bool = True,
@@ -59,8 +46,8 @@ def load_bids(
     Parameters
     ----------
     bids_dir
-        The folder that holds the ``sub-*`` folders: fMRIPrep volumes, or parcel series named as
-        XCP-D names them.
+        The folder that holds the ``sub-*`` folders: fMRIPrep's volumes, CIFTI or GIFTI, XCP-D's
+        series, or raw BOLD.
     task, space
         The task and space labels. ``"native"`` chooses files that name no space.
     participant_label
@@ -68,17 +55,33 @@ def load_bids(
     bids_filters
         Further choices by entity, such as ``{"bold": {"session": "1", "res": "2"}}``, or the path
         of a JSON file of them. None means absent, ``"*"`` any value, and a list alternatives.
+    raw_dir
+        The raw dataset, for the events and other modalities that a derivative lacks.
     confounds
-        ``"default"`` (six motion parameters, CSF, white matter and the cosines), ``"none"``, or
+        ``"default"`` (six motion parameters, CSF, white matter and the cosines), ``"none"``,
+        ``"motion"``, ``"gsr"``, nilearn's ``"simple"``, ``"scrubbing"`` or ``"compcor"``, or
         a list of columns of the confounds tables, in which ``"cosine"`` stands for all the
         cosines. Each run is z-scored afterwards.
+    censor_fd, smoothing_fwhm
+        Millimetres: the framewise displacement above which a volume is missing, and the width of
+        a Gaussian that smooths volumes.
     mask
         A NIfTI mask of the voxels to load. By default, the union of the subjects' brain masks.
     atlas
-        For parcel series, the label image to paint maps through, with its ``.tsv`` table beside
-        it. By default it is looked for in the dataset.
+        A label image over whose parcels volumes or grayordinates are averaged. For parcel series,
+        the one to paint maps through, which by default is looked for in the dataset.
     tr
         Seconds between volumes, for runs whose sidecars do not say.
+    segments, align_event
+        What to align subjects by, in place of the events' ``stim_file`` or else the runs' labels:
+        a table with the columns subject, run, segment and onset, or a ``trial_type``.
+    pair
+        Another modality: ``"physio"``, ``"eyetrack"``, ``"stim"``, ``"eeg"``, ``"meg"``,
+        ``"ieeg"`` or ``"nirs"``. The two views are then the modalities, and subjects are joined
+        along time.
+    trigger, lags
+        That modality's marker for a volume, and the brain's delay behind it: the first and last
+        lag in seconds, or ``"hrf"`` for a haemodynamic response.
     min_subjects
         Pass 1 to load a single subject for a model that is already fitted.
     nprocs
@@ -89,7 +92,7 @@ def load_bids(
     Returns
     -------
     Views
-        One (time, features) float32 array per subject, with runs joined by label. Missing
+        One (time, features) float32 array per subject. Missing
         samples are rows of NaN, and features that a subject lacks are columns of NaN.
 
     Raises
@@ -102,109 +105,34 @@ def load_bids(
     DataWarning
         If something that bears on the result is missing, such as confounds or a run.
     """
-    root, log, workers = _absolute(bids_dir), Log(), Workers(nprocs, verbose)
-    wanted, tr = parse_confounds(confounds), None if tr is None else check_tr(tr, TR)
-    filters = make_filters(bids_filters, sub=participant_label, task=task, space=space)
-    dataset, files = select(root, filters, log, min_subjects)
-    joined = join_by_label(files)
-    recordings = _open(dataset, files, mask, atlas, workers, log)
-    tr, start = common_timing(dataset, recordings, tr, log)
-    check_events(dataset, joined, tr, log)
-    runs, applied = _plan(dataset, recordings, wanted, log)
-    segments = lay_out(joined, runs, log)
-    spaces = {recording.file.subject: recording.space for recording in recordings}
-    arrays, coverage = assemble(segments, spaces, workers, log)
-    check_offsets(arrays, [space.layout for space in spaces.values()], segments, tr, log)
-    lengths = [segment.rows.stop - segment.rows.start for segment in segments]
+    return load(Request(**locals()))
+
+
+def load(request: Request) -> Views:
+    """Carry out a request. See `load_bids`."""
+    survey = Survey.of(request)
+    placement, log, tr = place(survey), survey.log, common_tr(survey.runs)
+    if request.pair:
+        return load_paired(survey, placement)
+    segments = lay_out(placement.pieces, survey.runs, log)
+    spaces = {run.subject: run.recording.space for run in survey.runs}
+    arrays, coverage = assemble(segments, spaces, Workers(request.nprocs, request.verbose), log)
+    layouts = [space.layout for space in spaces.values()]
+    check_offsets(arrays, layouts, segments, tr, placement.method != BY_RUN, log)
+    used = {showing.piece.run for segment in segments for showing in segment.showings}
     return Views(
         arrays=list(arrays.values()),
         labels=list(arrays),
         spaces=list(spaces.values()),
-        runs=np.repeat([segment.name for segment in segments], lengths),
-        times=start + tr * np.concatenate([np.arange(length) for length in lengths]),
+        runs=np.repeat([x.name for x in segments], [len(x.times) for x in segments]),
+        times=np.concatenate([segment.times for segment in segments]),
         tr=tr,
-        entities=_entities(files),
-        cleaning={"confounds": applied, "standardize": "zscore_per_run"},
+        entities=survey.entities,
+        cleaning=survey.cleaning,
         provenance={
-            "dataset": str(root),
-            "sources": _sources(root, runs.values()),
-            "segments": {
-                name: {subject: file.path.name for subject, file in own.items()}
-                for name, own in joined.items()
-            },
+            "alignment": placement.method,
+            "segments": {x.name: [showing.record() for showing in x.showings] for x in segments},
             "coverage": coverage,
-            "exclusions": log.exclusions,
-            "notices": log.notices,
+            **survey.provenance([run for run in survey.runs if run in used]),
         },
     )
-
-
-def selected_task(
-    bids_dir: PathLike,
-    task: str | None,
-    space: str | None,
-    participant_label: str | Sequence[str] | None,
-    bids_filters: Mapping[str, Any] | PathLike | None,
-) -> str:
-    """The task that `load_bids` would load, from file names alone, or the error it would raise."""
-    filters = make_filters(bids_filters, sub=participant_label, task=task, space=space)
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        return select(_absolute(bids_dir), filters, Log(), 2)[1][0].entities["task"]
-
-
-def _absolute(path: PathLike) -> Path:
-    # Not resolve(): the target of an annexed file's link has lost the entities in its name.
-    return Path(os.path.normpath(Path(path).expanduser().absolute()))
-
-
-def _open(
-    dataset: Dataset,
-    files: list[BidsFile],
-    mask: PathLike | None,
-    atlas: PathLike | None,
-    workers: Workers,
-    log: Log,
-) -> list[Recording]:
-    if files[0].suffix == "timeseries":
-        if mask:
-            raise InputError(f"{MASK} selects voxels, but the input is parcel series. Drop it.")
-        return open_parcels(dataset.root, files, _absolute(atlas) if atlas else None, workers, log)
-    if atlas:
-        raise InputError(
-            f"{ATLAS} paints the maps of parcel series, but the input is volumes, which are "
-            f"analysed voxel by voxel. Drop it, or limit the voxels with {MASK}."
-        )
-    return open_volumes(dataset, files, _absolute(mask) if mask else None, log)
-
-
-def _plan(
-    dataset: Dataset, recordings: list[Recording], wanted: Confounds, log: Log
-) -> tuple[dict[BidsFile, Run], Confounds]:
-    """Plan every run, and say which regression will be applied."""
-    files = [recording.file for recording in recordings]
-    tables = {file: find_confounds(dataset, file) for file in files}
-    applied, outliers = applicable_confounds(wanted, tables, log), find_outliers(dataset, files)
-    runs = {r.file: plan_run(r, applied, tables[r.file], outliers[r.file]) for r in recordings}
-    lost = dict.fromkeys((file.subject for file in files), 0)
-    for file, run in runs.items():
-        lost[file.subject] += int((~run.kept).sum())
-    if counts := [f"{subject} ({count})" for subject, count in lost.items() if count]:
-        log.note(f"Non-steady or censored volumes are missing samples: {listing(counts)}.")
-    return runs, applied
-
-
-def _entities(files: list[BidsFile]) -> dict[str, str]:
-    one_session = all(file.agrees(files[0], ("ses",)) for file in files)
-    return files[0].pick("ses", "task") if one_session else files[0].pick("task")
-
-
-def _sources(root: Path, runs: Iterable[Run]) -> dict[str, list[str]]:
-    """Each subject's files, relative to the dataset where they lie in it."""
-    sources: dict[str, list[str]] = {}
-    for run in runs:
-        own = sources.setdefault(run.recording.file.subject, [])
-        for path in run.sources:
-            name = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-            if name not in own:
-                own.append(name)
-    return sources

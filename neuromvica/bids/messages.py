@@ -13,6 +13,10 @@ CONFOUNDS = "confounds= (--confounds)"
 MASK = "mask= (--mask)"
 ATLAS = "atlas= (--atlas)"
 TR = "tr= (--tr)"
+ALIGNING = (
+    "Give the onsets: by events files with stim_file (raw_dir=, --raw-dir), by a trial type that "
+    "marks the start (align_event=, --align-event), or in a table (segments=, --segments)."
+)
 
 
 def filter_example(wanted: Mapping[str, object]) -> str:
@@ -26,17 +30,18 @@ class Log:
     """The notices and exclusions of one load, as JSON values."""
 
     notices: list[str] = field(default_factory=list)
-    exclusions: list[dict[str, str]] = field(default_factory=list)
+    exclusions: list[dict[str, str | None]] = field(default_factory=list)
 
     def note(self, message: str) -> None:
         """Record something that is expected of such data."""
-        self.notices.append(message)
+        if message not in self.notices:
+            self.notices.append(message)
 
     def warn(self, message: str) -> None:
         """Record something that bears on the result, and issue it as a `DataWarning`."""
         self.note(message)
         warnings.warn(message, DataWarning, stacklevel=2)
 
-    def exclude(self, subject: str, reason: str) -> None:
-        """Record that a subject is left out."""
-        self.exclusions.append({"subject": subject, "reason": reason})
+    def exclude(self, subject: str | None, reason: str, **part: str) -> None:
+        """Record that a subject, or its ``file`` or ``segment``, is left out. None is everyone."""
+        self.exclusions.append({"subject": subject, **part, "reason": reason})

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import fft, special
 
-from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log
+from neuromvica.bids.messages import ALIGNING, FILTERS, PARTICIPANTS, Log
 from neuromvica.bids.segments import Segment
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing
@@ -27,29 +27,30 @@ def check_offsets(
     layouts: Sequence[Layout],
     segments: Sequence[Segment],
     tr: float,
+    onsets_given: bool,
     log: Log,
 ) -> None:
-    """Stop if a subject's run is clearly out of step with the other subjects'."""
+    """Stop if a subject is clearly out of step with the others. If onsets were given, only warn."""
     if not all(layout == layouts[0] for layout in layouts):
         log.note("Subjects have no common space, so their onsets were not compared in the data.")
         return
     groups = neighbourhoods(layouts[0])
-    rate = FALSE_ALARM_RATE / sum(len(segment.runs) for segment in segments)
+    rate = FALSE_ALARM_RATE / sum(len(segment.subjects) for segment in segments)
     certain, possible = [], []
-    for segment in (segment for segment in segments if len(segment.runs) > 1):
-        signals = [coarsen(arrays[subject][segment.rows], groups) for subject in segment.runs]
+    for segment in (segment for segment in segments if len(segment.subjects) > 1):
+        signals = [coarsen(arrays[subject][segment.rows], groups) for subject in segment.subjects]
         # The others' mean delay is itself uncertain, the more so the fewer they are.
         natural = TOLERATED_SECONDS * np.sqrt(len(signals) / (len(signals) - 1)) / tr
-        for subject, lag in zip(segment.runs, clear_offsets(signals, rate), strict=True):
-            if abs(lag) > max(TOLERATED_VOLUMES, natural):
+        for subject, lag in zip(segment.subjects, clear_offsets(signals, rate), strict=True):
+            if abs(lag) > max(TOLERATED_VOLUMES, natural) and not onsets_given:
                 certain.append(_describe(subject, segment.name, lag, tr))
             elif abs(lag) > min(TOLERATED_VOLUMES, natural):
                 possible.append(_describe(subject, segment.name, lag, tr))
     if certain:
         raise InputError(
             f"Subjects are out of step with the others: {listing(certain)}. Row for row, they are "
-            "not at the same moment of the stimulus. Cut every run (and its confounds) to start "
-            f"at the stimulus onset, or leave these out with {PARTICIPANTS} or {FILTERS}."
+            "not at the same moment of the stimulus. "
+            f"{ALIGNING} Or leave these out with {PARTICIPANTS} or {FILTERS}."
         )
     if possible:
         log.warn(f"Check the stimulus onsets, since responses are offset: {listing(possible)}.")

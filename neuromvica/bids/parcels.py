@@ -26,7 +26,9 @@ def open_parcels(
     names = _all_names(files, runs, log)
     name = files[0].get("seg") or files[0].entities["atlas"]
     image = atlas or _find_image(root, name, files[0].get("space"))
-    table = image and _find_table(root, image, atlas is not None, log)
+    table = image and find_table(root, image)
+    if image and not table:
+        _lacks_table(image, atlas is not None, log)
     painter = _read_atlas(image, table, names, log) if image and table else None
     if image is None:
         log.note(f"No atlas-{name}_dseg.nii.gz was found, so maps need {ATLAS} to become images.")
@@ -78,7 +80,8 @@ def _find_image(root: Path, name: str, space: str | None) -> Path | None:
     return images[0] if images else None
 
 
-def _find_table(root: Path, image: Path, required: bool, log: Log) -> Path | None:
+def find_table(root: Path, image: Path) -> Path | None:
+    """The table that names a label image's parcels, beside it or in `root`."""
     content_size(image)
     file = BidsFile.parse(image)
     twin = image.with_name(image.name.removesuffix(".gz")).with_suffix(".tsv")
@@ -89,18 +92,17 @@ def _find_table(root: Path, image: Path, required: bool, log: Log) -> Path | Non
         for table in map(BidsFile.parse, sorted(folder.glob("*_dseg.tsv")))
         if table.pick("atlas", "seg") and table.agrees(file, tuple(table.entities))
     ]
-    if twin.exists() or twin.is_symlink():
-        return twin
-    if general:
-        return general[0]
+    return twin if twin.exists() or twin.is_symlink() else next(iter(general), None)
+
+
+def _lacks_table(image: Path, required: bool, log: Log) -> None:
     message = (
         f"Maps cannot be painted through {image}: no table says which label is which parcel. "
-        f"Add {twin.name} beside it, with the columns index and name."
+        f"Add {image.name.partition('.')[0]}.tsv beside it, with the columns index and name."
     )
     if required:
         raise InputError(message)
     log.warn(message)
-    return None
 
 
 def _read_atlas(image: Path, table: Path, names: list[str], log: Log) -> Atlas:

@@ -4,17 +4,18 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from neuromvica.bids.continuous import Continuous
 from neuromvica.bids.dataset import Dataset
 from neuromvica.bids.names import BidsFile
 from neuromvica.bids.stimuli import Regressors, event_regressors, stim_regressors
 from neuromvica.errors import DataWarning, InputError
-from neuromvica.spaces.files import listing, read_json
+from neuromvica.spaces.files import listing
 from neuromvica.views import Views
 
 OPTION = "annotations= (--annotations)"
@@ -29,15 +30,14 @@ class Source:
     path: Path
     sidecars: tuple[Path, ...] = ()
 
-    def read(self, edges: np.ndarray) -> dict[Key, np.ndarray]:
-        """Its regressors, for volumes that lie between `edges`."""
+    def read(self, edges: np.ndarray, end: float) -> dict[Key, np.ndarray]:
+        """Its regressors, for volumes that lie between `edges` of a run that lasts until `end`."""
         name = BidsFile.parse(self.path)
         kind, found = "stim" if _is_continuous(self.path) else "events", Regressors()
         if kind == "stim":
-            sidecar = {key: x for path in self.sidecars for key, x in read_json(path).items()}
-            found = stim_regressors(self.path, sidecar, edges)
+            found = stim_regressors(Continuous.open(self.path, self.sidecars), edges)
         else:
-            found = event_regressors(self.path, edges)
+            found = event_regressors(self.path, edges, end)
         return {(kind, name.get("recording") or "", key): x for key, x in found.items()}
 
 
@@ -51,16 +51,17 @@ def load_regressors(
     views
         From `load_bids`.
     annotations
-        Where to look: files, or the folder of a raw BIDS dataset; by default, the views' dataset.
+        Where to look: files, or the folder of a raw BIDS dataset; by default, the views' own,
+        or its raw dataset.
         And what to keep: ``"all"``, ``"events"``, ``"stim"``, or recording labels, column names
         and trial types. Where subjects have files of their own, their regressors are averaged.
     """
     if not (isinstance(views, Views) and "segments" in views.provenance):
-        raise InputError("Regressors are read for the Views that load_bids gives. Pass those.")
+        raise InputError("Regressors are read for Views of subjects from load_bids. Pass those.")
     words = [annotations] if isinstance(annotations, str | os.PathLike) else list(annotations)
     paths = [Path(word).expanduser() for word in words if is_path(word)]
     places, names = (
-        paths or [Path(views.provenance["dataset"])],
+        paths or [Path(views.provenance["raw_dataset"] or views.provenance["dataset"])],
         [w for w in words if not is_path(w)],
     )
     columns: dict[Key, np.ndarray] = {}
@@ -99,20 +100,23 @@ def _gather(places: list[Path], views: Views) -> dict[Key, np.ndarray]:
     place = places[0]
     dataset = Dataset(place.absolute(), task=views.entities["task"]) if place.is_dir() else None
     columns: dict[Key, np.ndarray] = {}
-    for segment, files in views.provenance["segments"].items():
+    for segment, showings in views.provenance["segments"].items():
         rows = views.runs == segment
-        edges = np.append(views.times[rows], views.times[rows][-1] + views.tr) - views.tr / 2
-        scans = [BidsFile.parse(Path(files[label])) for label in views.labels if label in files]
+        times = views.times[rows]
+        edges = np.append(times, times[-1] + views.tr) - views.tr / 2
         sources = Counter(
-            source
-            for scan in scans
+            (source, x["onset"], x["start"], x["stop"], x["run_length"])
+            for x in showings
+            if x["subject"] in views.labels
             for path in places
+            for scan in [BidsFile.parse(Path(x["file"]))]
             for source in (_inherited(dataset, scan) if dataset else _named(path, scan, views))
         )
         totals: dict[Key, np.ndarray] = {}
-        for source, count in sources.items():
-            for key, values in source.read(edges).items():
-                part = count * np.array([np.nan_to_num(values), np.isfinite(values)])
+        for (source, onset, start, stop, end), count in sources.items():
+            own = (times >= start - 1e-3) & (times < stop)
+            for key, values in source.read(edges + onset, end).items():
+                part = count * own * np.array([np.nan_to_num(values), np.isfinite(values)])
                 totals[key] = totals.get(key, 0) + part
         for key, (total, count) in totals.items():
             mean = total / np.where(count > 0, count, np.nan)
@@ -126,20 +130,17 @@ def _gather(places: list[Path], views: Views) -> dict[Key, np.ndarray]:
 
 
 def _inherited(dataset: Dataset, scan: BidsFile) -> Iterator[Source]:
-    folders = [f"{key}-{label}" for key, label in scan.pick("sub", "ses").items()]
-    scan = replace(scan, path=dataset.root.joinpath(*folders, "func", scan.path.name))
     yield from map(Source, dataset.inherited(scan, "events", ".tsv")[-1:])
-    for label in sorted({f.get("recording") or "" for f in dataset.files if f.suffix == "stim"}):
-        wanted = replace(scan, entities={**scan.entities, "recording": label})
-        paths = dataset.inherited(wanted, "stim", ".tsv.gz")
-        for path in [p for p in paths if (BidsFile.parse(p).get("recording") or "") == label][-1:]:
-            yield Source(path, tuple(dataset.inherited(wanted, "stim", ".json")))
+    yield from (Source(*found) for found in dataset.recordings(scan, "stim"))
 
 
 def _named(path: Path, scan: BidsFile, views: Views) -> Iterator[Source]:
     """A file applies to the scans that agree with the entities in its name."""
     name = BidsFile.parse(path)
-    if len(views.provenance["segments"]) > 1 and not name.pick("task", "ses", "run"):
+    showings = [x for own in views.provenance["segments"].values() for x in own]
+    if len({x["file"] for x in showings if x["subject"] == scan.subject}) > 1 and not name.pick(
+        "task", "ses", "run"
+    ):
         raise InputError(
             f"There are several runs, and the name of {path} does not say which it describes. Add "
             f"one, as in run-1_{path.name}, or task-{scan.get('task')}_ if it suits them all."

@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from neuromvica.bids.cleaning import clean, nuisance_basis
-from neuromvica.bids.confounds import Confounds, read_confounds
+from neuromvica.bids.confounds import read_confounds
 from neuromvica.bids.messages import CONFOUNDS, FILTERS, PARTICIPANTS
+from neuromvica.bids.names import SCAN_ENTITIES, BidsFile
 from neuromvica.bids.outliers import read_outliers
 from neuromvica.bids.recording import Recording
+from neuromvica.bids.strategies import Confounds
+from neuromvica.bids.timing import Timing
 from neuromvica.errors import InputError
 
 MIN_DEGREES_OF_FREEDOM = 5
@@ -31,6 +34,8 @@ class Run:
         (acquired, rank) what to regress.
     sources
         Every file that the cleaned run comes from.
+    times, tr
+        (acquired,) each volume's seconds from the start of the first, and their usual spacing.
     """
 
     recording: Recording
@@ -38,6 +43,29 @@ class Run:
     kept: np.ndarray
     basis: np.ndarray
     sources: list[Path]
+    times: np.ndarray
+    tr: float
+
+    @property
+    def file(self) -> BidsFile:
+        """The series."""
+        return self.recording.file
+
+    @property
+    def subject(self) -> str:
+        """The subject's label, with ``sub-``."""
+        return self.file.subject
+
+    @property
+    def label(self) -> str:
+        """The entities that tell the scan from all others of its task."""
+        names = self.file.pick(*(key for key in SCAN_ENTITIES if key != "task"))
+        return "_".join(f"{key}-{label}" for key, label in names.items())
+
+    @property
+    def end(self) -> float:
+        """The second at which the last volume is over. A delay from slice timing does not count."""
+        return float(self.times[-1] + self.tr - self.times[0] % self.tr)
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -57,7 +85,12 @@ class Run:
 
 
 def plan_run(
-    recording: Recording, wanted: Confounds, confounds: Path | None, outliers: Path | None
+    recording: Recording,
+    timing: Timing,
+    wanted: Confounds,
+    censor_fd: float | None,
+    confounds: Path | None,
+    outliers: Path | None,
 ) -> Run:
     """Read a recording's confounds and outliers tables, and check that enough volumes remain."""
     n_stored = len(recording.present)
@@ -67,8 +100,13 @@ def plan_run(
     kept[positions] &= recording.present
     regressors = np.empty((len(kept), 0))
     if confounds:
-        regressors, steady = read_confounds(confounds, wanted, len(kept))
+        regressors, steady = read_confounds(confounds, wanted, len(kept), censor_fd)
         kept &= steady
+    elif censor_fd:
+        raise InputError(
+            f"{recording.file.path} has no confounds table to give its framewise displacement. "
+            "Drop censor_fd= (--censor-fd)."
+        )
     if kept.sum() < (needed := regressors.shape[1] + 1 + MIN_DEGREES_OF_FREEDOM):
         raise InputError(
             f"{recording.file.path} has {kept.sum()} usable volume(s), and cleaning with "
@@ -76,4 +114,5 @@ def plan_run(
             f"or regress fewer columns with {CONFOUNDS}."
         )
     sources = [recording.file.path, *filter(None, (confounds, outliers)), *recording.sources]
-    return Run(recording, positions, kept, nuisance_basis(regressors, kept), sources)
+    basis, times = nuisance_basis(regressors, kept), timing.times(len(kept))
+    return Run(recording, positions, kept, basis, sources, times, timing.tr)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from neuromvica.bids.dataset import Dataset
-from neuromvica.bids.filters import ANY, LONG_NAMES, NATIVE, Filters, passes
+from neuromvica.bids.filters import ANY, LONG_NAMES, Filters, passes
 from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log, filter_example
-from neuromvica.bids.names import NIFTI, SCAN_ENTITIES, BidsFile
+from neuromvica.bids.names import NATIVE, SCAN_ENTITIES, BidsFile
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing
 
@@ -15,7 +15,8 @@ MOST_LISTED = 40
 
 # What to take, if the dataset has it, unless a filter names the entity.
 PREFERRED: dict[str, Callable[[BidsFile], bool]] = {
-    "desc": lambda file: file.suffix != "bold" or file.get("desc") == "preproc",
+    "desc": lambda file: file.format != "volumes" or file.get("desc") == "preproc",
+    "extension": lambda file: file.format != "CIFTI parcels",
     "echo": lambda file: file.get("echo") is None,
     "part": lambda file: file.get("part") in (None, "mag"),
 }
@@ -25,6 +26,8 @@ def select(root: Path, filters: Filters, log: Log, least: int) -> tuple[Dataset,
     """Index a dataset and return it with the series to analyse, all of one task and kind."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder of a BIDS derivative.")
+    if not any(root.glob("sub-*/")) and any(root.glob("fmriprep/sub-*/")):
+        root = root / "fmriprep"  # the layout before fMRIPrep 21
     named = [f"sub-{label}" for label in _named(filters, "sub")]
     tasks = _named(filters, "task")
     dataset = Dataset(root, named, tasks[0] if len(tasks) == 1 else None)
@@ -35,8 +38,13 @@ def select(root: Path, filters: Filters, log: Log, least: int) -> tuple[Dataset,
     for key, preferred in PREFERRED.items():
         if key not in filters:
             files = [*filter(preferred, files)] or files
-    variants = {key for file in files for key in file.entities} - {*SCAN_ENTITIES, "part"}
-    for key in ("suffix", "space", *sorted(variants)):
+    if all(map(is_raw, files)) and "desc" not in filters and (folders := _derivatives(root)):
+        raise InputError(
+            f"{root} is a raw dataset. Point to the derivative inside it: {listing(folders)}. To "
+            f"analyse the raw series, use {filter_example({'desc': None})}."
+        )
+    variants = {key for file in files for key in file.entities} - {*SCAN_ENTITIES, "part", "hemi"}
+    for key in ("suffix", "space", "format", *sorted(variants)):
         _require_one(files, key)
     _account_for_subjects(dataset, files, named, least, log)
     return dataset, files
@@ -48,19 +56,26 @@ def _named(filters: Filters, key: str) -> list[str]:
 
 
 def _series(dataset: Dataset) -> list[BidsFile]:
-    """Preprocessed volumes and parcel series. A raw volume has no ``desc``."""
+    """The series of every format. A table is one only if it names an atlas."""
     return [
         file
         for file in dataset.files
-        if file.pick("sub", "task").keys() == {"sub", "task"}
-        and (
-            (file.suffix == "bold" and file.extension in NIFTI and file.pick("desc"))
-            or (
-                (file.suffix, file.extension) == ("timeseries", ".tsv")
-                and file.pick("seg", "atlas")
-            )
-        )
+        if file.format
+        and file.pick("sub", "task").keys() == {"sub", "task"}
+        and (file.format != "parcel series" or file.pick("seg", "atlas"))
     ]
+
+
+def _derivatives(root: Path) -> list[Path]:
+    """The folders inside `root` that hold preprocessed series."""
+    patterns = ("*/sub-*/", "derivatives/*/sub-*/", "derivatives/*/*/sub-*/")
+    folders = sorted({path.parent for pattern in patterns for path in root.glob(pattern)})
+    return [folder for folder in folders if not all(map(is_raw, _series(Dataset(folder))))]
+
+
+def is_raw(file: BidsFile) -> bool:
+    """Whether a series is a volume as the scanner gave it."""
+    return file.format == "volumes" and not file.pick("desc", "space")
 
 
 def _spell(key: str, values: Iterable[str | None]) -> str:
@@ -94,18 +109,14 @@ def _nothing_selected(dataset: Dataset, filters: Filters) -> InputError:
 
 def _no_series(dataset: Dataset) -> InputError:
     root = dataset.root
-    nested = [*root.glob("*/sub-*/"), *root.glob("derivatives/*/sub-*/")]
-    nested += root.glob("derivatives/*/*/sub-*/")
-    folders = [f for f in sorted({path.parent for path in nested}) if _series(Dataset(f))]
-    if folders:
+    remedy = "Point to the folder of fMRIPrep or XCP-D output that holds the sub-* folders."
+    if folders := _derivatives(root):
         remedy = f"Point to the derivative inside it: {listing(folders)}."
-    elif any(file.suffix == "bold" and file.extension in NIFTI for file in dataset.files):
-        remedy = "It looks like a raw dataset. Run fMRIPrep, and point to its output folder."
-    else:
-        remedy = "Point to the folder of fMRIPrep or XCP-D output that holds the sub-* folders."
+    elif any(file.suffix == "mask" or file.get("desc") for file in dataset.files):
+        remedy = "If fMRIPrep ran with --level minimal, run it again with --level full."
     return InputError(
-        f"{root} has no preprocessed volumes (sub-*/func/*_desc-preproc_bold.nii[.gz]) and no "
-        f"parcel series (sub-*/func/*_seg-*_timeseries.tsv). {remedy}"
+        f"{root} has no BOLD series (sub-*/func/*_bold.*) and no parcel series "
+        f"(sub-*/func/*_seg-*_timeseries.tsv). {remedy}"
     )
 
 
@@ -121,7 +132,8 @@ def _account_for_subjects(
     if len(found) < least:
         raise InputError(
             f"Only {listing(found)} is selected in {dataset.root}, and shared components need at "
-            f"least {least} subjects. Add subjects, or widen {PARTICIPANTS} or {FILTERS}."
+            f"least {least} subjects. Add subjects, widen {PARTICIPANTS} or {FILTERS}, or "
+            "pair it with another modality by pair= (--pair)."
         )
     left_out = [] if named else sorted({p.name for p in dataset.root.glob("sub-*/")} - found)
     scanned = {f.subject for f in dataset.files if f.get("sub") and f.get("task") == task}

@@ -1,13 +1,11 @@
 """One events or _stim file as regressors: their means over the span of each volume."""
 
-from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from neuromvica.bids.continuous import Continuous
 from neuromvica.errors import InputError
 from neuromvica.spaces.tables import Table, read_table
 
@@ -15,10 +13,11 @@ Regressors = dict[str, np.ndarray]
 _NOT_STIMULI = ("onset", "duration", "trial_type", "stim_file", "response_time", "sample", "")
 
 
-def event_regressors(path: Path, edges: np.ndarray) -> Regressors:
+def event_regressors(path: Path, edges: np.ndarray, end: float) -> Regressors:
     """The share of each volume that each trial type fills, and each numeric column's values.
 
-    `edges` holds the (volumes + 1,) seconds between volumes. An instant lasts for one volume.
+    `edges` holds the (volumes + 1,) seconds between volumes of a run that lasts until `end`. An
+    instant lasts for one volume.
     """
     table, tr = read_table(path, timed=False), edges[1] - edges[0]
     onsets, durations = table.numbers(["onset", "duration"]).T
@@ -27,19 +26,19 @@ def event_regressors(path: Path, edges: np.ndarray) -> Regressors:
     starts = np.where(durations > 0, onsets, onsets - tr / 2)
     spans = np.column_stack([starts, starts + np.where(durations > 0, durations, tr)])
     timed = np.isfinite(onsets)
-    if 4 * (inside := ((spans[:, 1] > edges[0]) & (starts < edges[-1])).sum()) < timed.sum():
+    if 4 * (inside := (starts < end).sum()) < timed.sum():
         raise InputError(
             f"Only {inside} of the {timed.sum()} events in {path} fall in the run, which ends at "
-            f"{edges[-1]:g} s. "
+            f"{end:g} s. "
             "Give onsets in seconds from its first volume."
         )
     others = [name for name in table.names if name.casefold() not in _NOT_STIMULI]
     numeric = [name for name in others if _is_numeric(table, name)]
     if table.find("trial_type"):
-        labellings = [table.strings("trial_type")]
+        labellings = [table.spellings("trial_type")]
     else:
         texts = [name for name in others if name not in numeric]
-        labellings = [[x and f"{name}.{x}" for x in table.strings(name)] for name in texts]
+        labellings = [[x and f"{name}.{x}" for x in table.spellings(name)] for name in texts]
     found = {
         kind: _integral(spans[rows], np.ones(len(rows)), edges) / tr
         for labels in labellings or [["event"] * len(table)]
@@ -51,32 +50,18 @@ def event_regressors(path: Path, edges: np.ndarray) -> Regressors:
     return found
 
 
-def stim_regressors(path: Path, sidecar: Mapping[str, Any], edges: np.ndarray) -> Regressors:
+def stim_regressors(recording: Continuous, edges: np.ndarray) -> Regressors:
     """The columns of a continuous recording, NaN where it covers under half of a volume."""
-    keys = ("Columns", "SamplingFrequency", "StartTime")
-    match [sidecar.get(key) for key in keys]:
-        case [[_, *_] as names, int() | float() as rate, int() | float() as start] if (
-            len({name for name in names if isinstance(name, str)}) == len(names)
-            and rate > 0
-            and np.isfinite(rate + start)
-        ):
-            names = list(names)
-        case found:
-            raise InputError(
-                f"{path} needs a JSON sidecar with Columns (distinct names), SamplingFrequency "
-                f"(Hz) and StartTime (seconds). They are {found}."
-            )
-    values = read_table(path, timed=True, names=names).numbers(names)
-    spans = start + (np.arange(len(values))[:, None] + [-0.5, 0.5]) / rate
-    return {name: _means(spans, x, edges, 0.499) for name, x in zip(names, values.T, strict=True)}
+    values = recording.read()
+    spans = recording.start + (np.arange(len(values))[:, None] + [-0.5, 0.5]) / recording.rate
+    columns = zip(recording.columns, values.T, strict=True)
+    return {name: _means(spans, column, edges, 0.499) for name, column in columns}
 
 
 def _groups(labels: list[str], kept: np.ndarray) -> dict[str, list[int]]:
-    """Each label's rows, whatever its letter case, under its commonest spelling."""
-    spelling = {label.casefold(): label for label, _ in reversed(Counter(labels).most_common())}
     groups: dict[str, list[int]] = {}
     for row in np.flatnonzero(kept).tolist():
-        groups.setdefault(spelling[labels[row].casefold()], []).append(row)
+        groups.setdefault(labels[row], []).append(row)
     return groups
 
 

@@ -1,7 +1,8 @@
-"""When volumes were acquired: one TR and one start time for all runs."""
+"""When volumes were acquired."""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from neuromvica.bids.dataset import Dataset
-from neuromvica.bids.messages import FILTERS, PARTICIPANTS, TR, Log
+from neuromvica.bids.messages import TR, Log
 from neuromvica.bids.recording import Recording
 from neuromvica.errors import InputError
 
@@ -17,7 +18,6 @@ Metadata = Mapping[str, tuple[Any, Path]]
 
 TR_RANGE = (0.05, 30.0)
 PLACEHOLDER_TR = 1.0  # what writers leave in a header when they do not know
-SLIP_VOLUMES = 0.1  # a difference in time below this is rounding
 
 
 def check_tr(value: object, source: str) -> float:
@@ -30,27 +30,43 @@ def check_tr(value: object, source: str) -> float:
     return seconds
 
 
-def common_timing(
-    dataset: Dataset, recordings: Sequence[Recording], tr: float | None, log: Log
-) -> tuple[float, float]:
-    """Return the TR and the time of the first volume, in seconds, refusing runs that disagree."""
-    metadata = [dataset.metadata(recording.file) for recording in recordings]
-    trs = np.array([_tr(*pair, tr) for pair in zip(recordings, metadata, strict=True)])
-    if tr is None and not all("RepetitionTime" in keys for keys in metadata):
+@dataclass(frozen=True)
+class Timing:
+    """A run's TR and `StartTime`, and its `VolumeTiming` with the sidecar that gave it, if any."""
+
+    tr: float
+    start: float
+    onsets: tuple[np.ndarray, Path] | None = None
+
+    def times(self, n_volumes: int) -> np.ndarray:
+        """(n_volumes,) seconds from the start of the first volume."""
+        if self.onsets is None:
+            return self.start + self.tr * np.arange(n_volumes)
+        if len(self.onsets[0]) != n_volumes:
+            raise InputError(
+                f"VolumeTiming in {self.onsets[1]} has {len(self.onsets[0])} values, but its "
+                f"series has {n_volumes} volumes. Give one for each."
+            )
+        return self.start + self.onsets[0]
+
+
+def run_timing(
+    sources: Sequence[Dataset], recording: Recording, given: float | None, log: Log
+) -> Timing:
+    """When a run's volumes were acquired, by its sidecars, else its raw dataset's, else `given`."""
+    metadata = sources[-1].metadata(recording.file)
+    if not metadata.keys() & {"RepetitionTime", "VolumeTiming"}:
+        metadata = sources[0].metadata(recording.file) | metadata
+    if "VolumeTiming" in metadata:
+        values, sidecar = metadata["VolumeTiming"]
+        listed = isinstance(values, list) and len(values) > 1 and all(map(_is_number, values))
+        if not (listed and np.diff(values).min() > 0):
+            raise InputError(f"VolumeTiming in {sidecar} must be a list of rising seconds.")
+        tr = check_tr(float(np.median(np.diff(values))), f"The usual step in {sidecar}")
+        return Timing(tr, _start(metadata), (np.array(values, float), sidecar))
+    if given is None and "RepetitionTime" not in metadata:
         log.note("Where no sidecar gives RepetitionTime, the TR is the image header's.")
-    common = float(np.median(trs))
-    longest = max(len(recording.present) for recording in recordings)
-    if np.ptp(trs) * longest > SLIP_VOLUMES * common:
-        raise _disagreement("TR", recordings, trs)
-    starts = np.array([_start(keys) for keys in metadata])
-    if np.ptp(starts) >= common:
-        raise _disagreement("StartTime", recordings, starts)
-    if np.ptp(starts) > SLIP_VOLUMES * common:
-        log.warn(
-            f"StartTime differs by up to {np.ptp(starts):g} s between runs, as when only some are "
-            "slice-time corrected. Volumes are paired by number all the same."
-        )
-    return common, float(np.median(starts))
+    return Timing(_tr(recording, metadata, given), _start(metadata))
 
 
 def _is_number(value: object) -> bool:
@@ -58,12 +74,6 @@ def _is_number(value: object) -> bool:
 
 
 def _tr(recording: Recording, metadata: Metadata, given: float | None) -> float:
-    if "VolumeTiming" in metadata:
-        raise InputError(
-            f"{metadata['VolumeTiming'][1]} gives VolumeTiming, and only runs with a constant "
-            "RepetitionTime can be analysed. Resample them to one, or leave them out with "
-            f"{FILTERS}."
-        )
     if "RepetitionTime" not in metadata:
         return given or _header_tr(recording)
     value, sidecar = metadata["RepetitionTime"]
@@ -92,14 +102,3 @@ def _start(metadata: Metadata) -> float:
     if not _is_number(value):
         raise InputError(f"StartTime in {sidecar} is {value!r}. Give a number of seconds.")
     return float(value)
-
-
-def _disagreement(what: str, recordings: Sequence[Recording], values: np.ndarray) -> InputError:
-    low, high = (
-        f"{values[at]:.8g} s in {recordings[at].file.path.name}"
-        for at in (int(values.argmin()), int(values.argmax()))
-    )
-    return InputError(
-        f"The {what} differs between runs, from {low} to {high}, so their volumes are not the "
-        f"same moments. Select runs that agree with {PARTICIPANTS} or {FILTERS}."
-    )

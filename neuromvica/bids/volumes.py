@@ -7,42 +7,69 @@ from pathlib import Path
 
 import numpy as np
 
+from neuromvica.bids.confounds import DENOISED
 from neuromvica.bids.dataset import Dataset, companion
-from neuromvica.bids.filters import NATIVE
 from neuromvica.bids.messages import MASK, PARTICIPANTS, Log
-from neuromvica.bids.names import NIFTI, BidsFile
+from neuromvica.bids.names import (
+    NATIVE,
+    NIFTI,
+    RUN_SPACES,
+    SPACE_ENTITIES,
+    SUBJECT_SPACES,
+    BidsFile,
+)
 from neuromvica.bids.recording import Recording
+from neuromvica.bids.request import Request
+from neuromvica.bids.selection import is_raw
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing
 from neuromvica.spaces.grid import Grid
 from neuromvica.spaces.nifti import Nifti, open_nifti
-from neuromvica.spaces.volume import VolumeSpace, read_mask
+from neuromvica.spaces.volume import VolumeSpace, compute_mask, read_mask, varying_voxels
 
-SPACE_ENTITIES = ("space", "cohort", "res")
-RUN_SPACES = {NATIVE, "func", "bold", "run", "boldref", "sbref", "scanner", "orig"}
-SUBJECT_SPACES = {"t1w", "t2w", "anat", "individual", "fsnative", "acpc", "subject", "session"}
+_MASKED_FROM = 10  # volumes that a mask is computed from
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Scan:
+    """A run and its brain mask: a file, computed voxels, or None for all voxels."""
+
     file: BidsFile
     bold: Nifti
-    mask: Path | None
+    mask: Path | np.ndarray | None
+    fwhm: float | None
 
 
 def open_volumes(
-    dataset: Dataset, files: list[BidsFile], mask: Path | None, log: Log
+    dataset: Dataset, files: list[BidsFile], request: Request, log: Log, headers_only: bool
 ) -> list[Recording]:
     """Read the runs' headers and masks, and give every subject a feature space."""
-    scans = [_Scan(f, open_nifti(f.path), _find_mask(dataset, f, mask is None)) for f in files]
+    mask, chosen = request.path("mask"), request.path("mask") or request.path("atlas")
+    scans = []
+    for file, bold in [(file, open_nifti(file.path)) for file in files]:
+        denoised = DENOISED.search(file.get("desc") or "")  # XCP-D writes no masks
+        required = not (chosen or denoised or is_raw(file))
+        own: Path | np.ndarray | None = _find_mask(dataset, file, required)
+        if own is None and not (chosen or headers_only):
+            own = (varying_voxels if denoised else compute_mask)(bold, _MASKED_FROM)
+        scans.append(_Scan(file, bold, own, request.smoothing_fwhm))
+    if is_raw(files[0]):
+        log.warn(
+            "These are raw series, not preprocessed: nothing corrects their motion, distortion or "
+            "drift, or brings subjects into one space. For results to publish, run fMRIPrep."
+        )
     space = files[0].entities.get("space", NATIVE)
     if space.lower() not in RUN_SPACES | SUBJECT_SPACES:
         name = "+".join(files[0].pick("space", "cohort").values())
         return _open_together(name, scans, mask, log)
-    if mask:
+    if chosen:
+        grid = open_nifti(chosen).grid
+        if all(scan.bold.grid == grid for scan in scans):
+            log.note(f"All runs have the grid of {chosen.name}, so they are taken to share it.")
+            return _open_together(space, scans, mask, log)
         raise InputError(
-            f"One mask ({mask}) cannot serve space {space}, which differs by subject. "
-            f"Drop {MASK}, or choose a template with space= (--space)."
+            f"One mask or atlas ({chosen}) cannot serve space {space}, which differs by subject. "
+            "Drop it, or choose a template with space= (--space)."
         )
     subjects = _by_subject(scans)
     if space.lower() in RUN_SPACES and len(scans) > len(subjects):
@@ -52,8 +79,8 @@ def open_volumes(
         )
     return [
         recording
-        for subject, own in subjects.items()
-        for recording in _open_together(f"{subject}_space-{space}", own, None, log)
+        for subject, runs in subjects.items()
+        for recording in _open_together(f"{subject}_space-{space}", runs, None, log)
     ]
 
 
@@ -100,10 +127,10 @@ def _open_together(name: str, scans: list[_Scan], mask: Path | None, log: Log) -
             scan.file,
             space,
             present=np.ones(scan.bold.n_volumes, dtype=bool),
-            read=partial(space.read, scan.bold, scan.mask),
+            read=partial(space.read, scan.bold, scan.mask, scan.fwhm),
             covered=covered[scan.file.subject],
             header_tr=scan.bold.tr,
-            sources=[path for path in (scan.mask, mask) if path],
+            sources=[path for path in (scan.mask, mask) if isinstance(path, Path)],
         )
         for scan in scans
     ]

@@ -63,7 +63,7 @@ def assess(plan: Plan, solution: Solution, outputs: Tensor, k: int) -> Assessmen
     """Assess a solution's (views, time, width) unit-variance outputs."""
     pairing, clock = solution.pairing, plan.clock
     unseen = outputs if solution.split else plan.out_of_fold(outputs)
-    usable = solution.split.test if solution.split else clock.usable
+    usable = solution.split.test if solution.split else plan.tested
     fair, present = outputs if unseen is None else unseen, pairing.present * usable[:, None]
     samples, memory = clock.thin(usable, _DIAGNOSED)
     nats = pairing.information(fair[:, samples], samples, memory)[1]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from neuromvica.core.assessment import assess, count_shared
+from neuromvica.core.coarse import RANK, leading_axes
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.fusion import Fusion
 from neuromvica.core.gauge import scalar_maps
@@ -17,6 +18,7 @@ from neuromvica.core.patterns import pool_maps, sampling_error
 from neuromvica.core.plan import Plan, make_plan
 from neuromvica.core.settings import Progress, Settings
 from neuromvica.core.solution import solve
+from neuromvica.core.splits import People
 from neuromvica.core.summary import Summary, summarise
 
 _POINTS = 2000
@@ -35,6 +37,8 @@ class Data:
         (views, time, 1), and (time,) integer labels.
     widths, positions
         See `summarise`.
+    people
+        See `Clock`.
     """
 
     read: Callable[[int], tuple[Tensor, Tensor]]
@@ -42,6 +46,7 @@ class Data:
     runs: Tensor
     widths: Sequence[int]
     positions: Tensor | None
+    people: People | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class Fit:
 def fit(data: Data, settings: Settings, reference: int | None, progress: Progress) -> Fit:
     """Fit a model. Its components' signs are arbitrary."""
     n_views, summary = len(data.present), summarise_data(data, progress)
-    plan = make_plan(summary, data.present, data.runs, settings, reference, progress)
+    plan = make_plan(summary, data.present, data.runs, data.people, settings, reference, progress)
     record = {"reduction": plan.record | {"width": plan.width}, "memory": plan.clock.memory}
     if plan.width == 0:
         return _nothing(data, record)
@@ -110,7 +115,16 @@ def summarise_data(data: Data, progress: Progress) -> Summary:
         progress("Summarising the views", view / len(data.widths))
         return data.read(view)[0]
 
-    return summarise(map(read, range(len(data.widths))), data.present, data.widths, data.positions)
+    views = map(read, range(len(data.widths)))
+    if data.people is None or min(len(data.runs), max(data.widths)) <= 2 * RANK:
+        return summarise(views, data.present, data.widths, data.positions)
+    # Subjects joined along time have too many samples for a Gram matrix.
+    scores, axes = [], []
+    for view in views:
+        axes.append(leading_axes(view) if view.shape[1] > RANK else None)
+        scores.append(view if axes[-1] is None else view @ axes[-1])
+    summary = summarise(scores, data.present, [x.shape[1] for x in scores], None)
+    return replace(summary, axes=axes, widths=summary.widths.clamp_max(RANK))
 
 
 def _coder(

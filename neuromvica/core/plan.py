@@ -12,7 +12,7 @@ from neuromvica.core.principal import Principal
 from neuromvica.core.reduction import Penalties, Reducer, Reduction
 from neuromvica.core.selection import Selector
 from neuromvica.core.settings import Progress, RankError, Settings
-from neuromvica.core.splits import Clock, memory
+from neuromvica.core.splits import Clock, People, memory
 from neuromvica.core.summary import Summary
 
 _MAX_CONTEXT = 64  # dimensions of another view that may predict a reference
@@ -47,6 +47,11 @@ class Plan:
     def out_of_fold(self, outputs: Tensor) -> Tensor | None:
         """Linear components as the folds' reductions give them, if the reduction can overfit."""
         return None
+
+    @property
+    def tested(self) -> Tensor:
+        """(time,) the samples that `out_of_fold` gives."""
+        return self.clock.usable
 
     def maps(self, outputs: Tensor, train: Tensor) -> Tensor | None:
         """The group's coarse (features, k) maps of components, if they are to guide stage B."""
@@ -152,6 +157,10 @@ class Regressed(Plan):
         maps = regress(courses, group).T
         return maps if basis is None else basis.on_blocks(maps)
 
+    @property
+    def tested(self) -> Tensor:
+        return torch.stack([split.test for split in self.splits]).any(0)
+
     def out_of_fold(self, outputs: Tensor) -> Tensor:
         joined = torch.zeros_like(outputs)
         for reduced, split in zip(self.folds, self.splits, strict=True):
@@ -219,6 +228,7 @@ def make_plan(
     summary: Summary,
     present: Tensor,
     runs: Tensor,
+    people: People | None,
     settings: Settings,
     reference: int | None,
     progress: Progress,
@@ -226,7 +236,7 @@ def make_plan(
     """Choose the plan that suits the views' ranks and the number of samples."""
     columns = summary.data[..., :: -(-summary.data.shape[-1] // 32)]
     usable = present[..., 0].sum(0) > 1
-    clock = Clock(runs, usable, memory(standardise(columns, present)))
+    clock = Clock(runs, usable, memory(standardise(columns, present)), people)
     if reference is not None:
         return Referenced(summary, present, clock, settings, reference)
     principal = _narrow(summary, present, clock, settings)

@@ -56,6 +56,8 @@ class Reduction:
     def filters(self, summary: Summary, index: int, view: Tensor) -> Tensor:
         """One view's (features, k) filters, given its standardised (time, features) data."""
         own = self.individual[index]
+        if summary.axes and (axes := summary.axes[index]) is not None:
+            return axes @ own
         filters = (own.T @ view).T if summary.is_gram else own[: view.shape[1]]
         if self.common is None:
             return filters
@@ -86,12 +88,14 @@ class Reducer:
 
         solve = self.ridge.solver(penalties.individual, pooled=common is not None)
         last, own = None, outputs.new_zeros(())
+        # Few views swap their estimates back and forth, and momentum would make that grow.
+        momentum = (train.sum() / train.amax(0).sum() / 4 - 0.5).clamp(0, _MOMENTUM)
         for done in range(alternations):
             # Whitened in order and per view, or weak dimensions drift into copies of strong ones.
             targets = whiten_in_order(mean_of_others(centre(outputs, train), train), train)
             last, before = targets, last
             if before is not None:
-                targets = whiten_in_order(targets + _MOMENTUM * (targets - before), train)
+                targets = whiten_in_order(targets + momentum * (targets - before), train)
             if scores is None:
                 individual = solve(targets)
                 outputs = data @ individual

@@ -38,7 +38,9 @@ class Refitter:
         self.present, self.reference = data.present, reference
         self.settings = replace(settings, use_maps=record.get("linear", {}).get("used_maps"))
         self.summary, self.record = summarise_data(data, progress), record["reduction"]
-        self.clock = Clock(data.runs, data.present[..., 0].sum(0) > 1, record["memory"])
+        self.clock = Clock(
+            data.runs, data.present[..., 0].sum(0) > 1, record["memory"], data.people
+        )
         self._least = max(_LEAST_SAMPLES, 2 * self.record["width"])
 
     def can_learn(self, train: Tensor) -> list[bool]:

@@ -11,6 +11,8 @@ N_FOLDS = 3
 # Block a is tested with filters learnt on b, and b with those learnt on a, so a chance agreement
 # between the two counts twice. That can double the variance of a sum over folds.
 FOLD_VARIANCE = 2.0
+_PLENTY = 3000
+_LEAST = 8  # samples on either side of a split
 _FADED = 0.2  # autocorrelation below which two samples count as separate
 
 
@@ -32,6 +34,14 @@ def memory(series: Tensor) -> int:
 
 
 @dataclass(frozen=True)
+class People:
+    """(time,) each sample's subject, and how far it is through a stimulus that they may share."""
+
+    groups: Tensor
+    phases: Tensor | None
+
+
+@dataclass(frozen=True)
 class Clock:
     """The time axis.
 
@@ -43,11 +53,14 @@ class Clock:
         (time,) whether at least two views have the sample.
     memory
         Samples of one run that are at most this far apart are dependent.
+    people
+        Whose each sample is, if subjects are joined along time.
     """
 
     runs: Tensor
     usable: Tensor
     memory: int
+    people: People | None = None
 
     @property
     def coincidence(self) -> float:
@@ -59,12 +72,45 @@ class Clock:
         return (2 * self.memory + 1) / int(self.usable.sum())
 
     def folds(self, blocks: int = 1) -> list[Split]:
-        """Splits that take turns to tile the usable samples, with some test `blocks` each."""
+        """Splits that take turns to tile the usable samples, with some test `blocks` each.
+
+        Where subjects are joined these are the `crossed` splits, or with many samples a few.
+        """
+        if (crossed := self.crossed()) is not None:
+            turns = [row[index % len(row)] for index, row in enumerate(crossed)]
+            turns = turns if self.usable.sum() > _PLENTY else [x for row in crossed for x in row]
+            # Once parts are taken away, some subjects may have nothing left of some stimulus.
+            if all(min(x.train.sum(), x.test.sum()) >= _LEAST for x in turns):
+                return turns
         fold = (self.usable.cumsum(0) - 1) * N_FOLDS * blocks // self.usable.sum() % N_FOLDS
         return [self._around(fold == index) for index in range(N_FOLDS)]
 
+    def crossed(self) -> list[list[Split]] | None:
+        """For joined subjects, splits that hold out some subjects, and some of any stimulus.
+
+        Subjects who saw one stimulus agree with anything that is timed by it, so a new subject at
+        a known moment is no test. A row has the splits of one part of the stimulus.
+        """
+        if self.people is None:
+            return None
+        known, phases = self.people.groups[self.usable].unique(), self.people.phases
+        teams = torch.bucketize(self.people.groups, known) % N_FOLDS
+        sides = [teams == team for team in range(min(len(known), N_FOLDS))]
+        by_team = [Split(self.usable & ~side, self.usable & side) for side in sides]
+        if phases is None:
+            return [[split] for split in by_team] if len(known) > 1 else None
+        ordered = phases[self.usable].sort().values
+        parts = torch.bucketize(phases, ordered[:: -(-len(ordered) // N_FOLDS)][1:].contiguous())
+        by_time = [self._around(parts == part) for part in range(N_FOLDS)]
+        if len(known) == 1:
+            return [[split] for split in by_time]
+        return [[Split(a.train & b.train, a.test & b.test) for b in by_team] for a in by_time]
+
     def holdout(self, limit: int) -> Split:
         """Hold out a fifth of the samples, at most `limit`, in two blocks away from the ends."""
+        if self.people is not None:
+            split = self.folds()[0]
+            return Split(split.train, split.test & (split.test.cumsum(0) <= limit))
         total = int(self.usable.sum())
         into_half = (self.usable.cumsum(0) - 1) % -(-total // 2) - total // 5
         return self._around((into_half >= 0) & (into_half < min(total // 5, limit) // 2))

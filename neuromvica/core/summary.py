@@ -52,6 +52,8 @@ class Summary:
     common, basis
         (views, time, directions) scores on the common basis, or None without one. `basis` is None
         also where the scores are the features themselves.
+    axes
+        For each view, the (features, directions) axes that its `data` are scores on, if any.
     """
 
     data: Tensor
@@ -59,6 +61,7 @@ class Summary:
     widths: Tensor
     common: Tensor | None
     basis: CommonBasis | None
+    axes: Sequence[Tensor | None] = ()
 
     def select(self, views: list[int]) -> "Summary":
         """The summary of some views, in rising order."""

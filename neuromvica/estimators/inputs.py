@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neuromvica.core.coarse import neighbourhoods
 from neuromvica.core.fit import Data
-from neuromvica.core.summary import summary_width
+from neuromvica.core.splits import People
+from neuromvica.core.summary import MAX_BLOCKS, summary_width
 from neuromvica.errors import DataWarning, InputError
 from neuromvica.estimators.recording import Recording, as_matrix, run_numbers
-from neuromvica.views import Layout, Views
+from neuromvica.views import Joined, Layout, Views
 
 MIN_SAMPLES = 24
 SAMPLES_PER_COMPONENT = 4
@@ -30,6 +32,7 @@ class Timeline:
     times: np.ndarray
     tr: float | None
     entities: Mapping[str, str]
+    joined: Joined | None = None
 
     @classmethod
     def of(cls, views: Any, runs: Any, n_samples: int) -> "Timeline":
@@ -38,7 +41,9 @@ class Timeline:
         if not isinstance(views, Views):
             return cls(numbers.astype(str), np.arange(n_samples, dtype=float), None, {})
         names = np.asarray(views.runs if runs is None else numbers).astype(str)
-        return cls(names, np.asarray(views.times, float), views.tr, dict(views.entities))
+        return cls(
+            names, np.asarray(views.times, float), views.tr, dict(views.entities), views.joined
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,14 +164,16 @@ def prepare(
 ) -> tuple[Inputs, Data]:
     """Check views for a fit of k components. `pool` allows a filter common to all.
 
-    Plain arrays take their labels and layouts from `like`.
+    Plain arrays take their labels, layouts and timeline from `like`.
     """
     if not 2 <= _count(views) <= MAX_VIEWS:
         raise InputError(
             f"There are {len(views)} views, and a fit takes 2 to {MAX_VIEWS}. Pass a list of "
             "(time, features) arrays. For one recording, use TemporalICA or ComonICA."
         )
-    check_size([getattr(view, "shape", ()) for view in views])
+    joined = like.timeline.joined if like else getattr(views, "joined", None)
+    if joined is None:
+        check_size([getattr(view, "shape", ()) for view in views])
     rows, means, signatures = [], [], []
     for recording in _checked(views):
         if not recording.rows.any():
@@ -174,7 +181,7 @@ def prepare(
         rows.append(recording.rows)
         means.append(recording.means())
         signatures.append(recording.signatures(means[-1]))
-    timeline = Timeline.of(views, runs, len(rows[0]))
+    timeline = like.timeline if like else Timeline.of(views, runs, len(rows[0]))
     inputs = Inputs(None, None, None, means, signatures, timeline)
     if like:
         inputs = replace(inputs, labels=like.labels, layouts=like.layouts)
@@ -198,9 +205,22 @@ def prepare(
         positions = (
             torch.tensor(np.arange(widths[0])[:, None] if grid is None else grid).to(device).float()
         )
+        if inputs.layouts and grid is None and widths[0] > MAX_BLOCKS:  # surfaces have no grid
+            positions = neighbourhoods([read(view)[0] for view in range(min(len(widths), 3))])
+    people = None
+    if joined is not None:
+        groups = torch.from_numpy(np.unique(joined.subjects, return_inverse=True)[1]).to(device)
+        people = People(
+            groups, None if joined.phases is None else torch.tensor(joined.phases).to(device)
+        )
     numbers = torch.from_numpy(run_numbers(timeline.runs, present.shape[1])).to(device)
     return inputs, Data(
-        read, torch.from_numpy(present).to(device)[..., None].float(), numbers, widths, positions
+        read,
+        torch.from_numpy(present).to(device)[..., None].float(),
+        numbers,
+        widths,
+        positions,
+        people,
     )
 
 

@@ -134,7 +134,8 @@ class MultiViewICA(BaseEstimator):
             ) from None
         maps = view_maps(found.model, inputs)
         group = group_maps(maps, inputs)
-        signs = positive_skew_signs(maps if group is None else [group])
+        brain = maps[:1] if inputs.timeline.joined else maps
+        signs = positive_skew_signs(brain if group is None else [group])
         summary = {"device": device.type, "seed": settings.seed, **found.record}
         model = found.model.flipped(torch.from_numpy(signs))
         self._adopt(storage.Fitted(model, inputs, found.shared.numpy() * signs, summary))

@@ -1,6 +1,6 @@
 """A fitted model's recipe, set up to be fitted again on parts of some views."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -33,21 +33,22 @@ class Study:
         fitted, device = model._fitted.inputs, find_device(model.device)
         given = {view: found.values for view, found in fitted.match(views) if found.rows.any()}
         positions = sorted(given)
-        arrays, like = [given[view] for view in positions], fitted.select(positions)
+        arrays = [given[view] for view in positions]
         reference = None
         if model.reference is not None:
             if (view := fitted.position(model.reference)) not in given:
                 raise InputError(f"Pass {fitted.name(view)} too: it is the model's reference.")
             reference = positions.index(view)
-        if runs is None and isinstance(views, Views):
-            runs = views.runs
-        elif runs is None and arrays and len(arrays[0]) == len(fitted.timeline.runs):
-            runs = fitted.timeline.runs
-        pool = model.pooling == "auto" and reference is None
-        inputs, data = prepare(arrays, runs, model.n_components_, pool, device, like)
-        refitter = Refitter(data, model._recipe(), reference, model.fit_summary_, progress)
         response = torch.from_numpy(model.shared_response(views)).nan_to_num().to(device)
-        labels = [fitted.name(view) for view in positions]
-        timeline = Timeline.of(views, runs, len(response))
-        named = Inputs(labels, inputs.layouts, None, inputs.means, inputs.signatures, timeline)
-        return cls(named, data, refitter, response)
+        if (
+            runs is None
+            and not isinstance(views, Views)
+            and len(response) == len(fitted.timeline.runs)
+        ):
+            runs = fitted.timeline.runs
+        labels, timeline = [*map(fitted.name, positions)], Timeline.of(views, runs, len(response))
+        like = replace(fitted.select(positions), labels=labels, timeline=timeline)
+        pool = model.pooling == "auto" and reference is None
+        inputs, data = prepare(arrays, None, model.n_components_, pool, device, like)
+        refitter = Refitter(data, model._recipe(), reference, model.fit_summary_, progress)
+        return cls(inputs, data, refitter, response)

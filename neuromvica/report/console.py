@@ -22,6 +22,7 @@ _FILE_TITLES = {
     "maps": "Group maps",
     "thresholded": "Thresholded maps",
     "weights": "Group weights",
+    "channels": "Other modality",
     "timeseries": "Time courses",
     "metrics": "Statistics",
     "subjects": "Subject checks",
@@ -51,7 +52,9 @@ def print_notices(views: "Views", warned: Sequence[str]) -> None:
 def print_summary(model: "MultiViewICA", views: "Views", has_images: bool) -> None:
     """Say what was fitted."""
     k = model.n_components_
-    data = f"{len(views)} subjects, {len(views.times)} time points, task {views.entities['task']}"
+    data = f"{len(views.subjects)} subjects, {len(views.times)} time points"
+    data += f", task {views.entities['task']}"
+    data += f", paired with {views.labels[1]}" if views.joined else ""
     if k == 0:
         say(f"No shared component was found ({data}).")
         say("The tables are empty, and no maps were written.")
@@ -61,7 +64,7 @@ def print_summary(model: "MultiViewICA", views: "Views", has_images: bool) -> No
         say(f"{verb} {k} component{'s' * (k > 1)}{note} with {model.mixing_} mixing ({data}).")
         if k == model.fit_summary_["reduction"].get("most_components"):
             say("That is the most that auto looks for, so more may be shared: see --n-components.")
-        if model.group_maps_ is None:
+        if model.group_maps_ is None and not views.joined:
             say("The subjects share no space, so each has maps and the group has none.")
         elif not has_images:
             say("There is no atlas, so weights are in tables only. Pass --atlas for images.")
@@ -76,12 +79,20 @@ def print_statistics(tables: Mapping[str, "DataFrame"]) -> None:
         return
     verdicts = metrics.verdict.value_counts()
     say(
-        f"{metrics.significant.sum()} of {len(metrics)} are significantly shared on held-out time "
+        f"{metrics.significant.sum()} of {len(metrics)} are significantly shared in held-out data "
         "(corrected p at most .05)."
     )
     stable, partly = (verdicts.get(verdict, 0) for verdict in ("stable", "subspace only"))
-    if len(tables["subjects"]) < 4:
-        say("Stability is over halves of time, as there are too few subjects to halve.")
+    if "global_signal_r" in metrics:
+        best = metrics.iloc[0]
+        say(
+            "ISC is the correlation between the modalities. The global signal alone gives "
+            f"{best.global_signal_r:.2f}."
+        )
+        if len(tables["subjects"]) > 1:
+            say(f"With the wrong person's recording, mvica_00 gives {best.wrong_person_r:.2f}.")
+    elif len(tables["subjects"]) < 4:
+        say("Stability is that of filters from halves of time, as there are too few subjects.")
     elif metrics.significant.any():
         say(f"{stable} of those are stable, and {partly} stable only as part of a subspace.")
     table = Table("Component", "ISC (95% interval)", "p", "Stability", "", box=None, pad_edge=False)

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from neuromvica.report.files import write_image, write_table
 from neuromvica.report.names import Kind, Names, component_names
+from neuromvica.spaces.channels import ChannelSpace
 from neuromvica.views import Space, Views
 
 if TYPE_CHECKING:
@@ -29,12 +31,15 @@ class Components:
         (k, features), with NaN for absent features. None where subjects share no space.
     coverage
         (features,) the fraction of subjects that have each feature.
+    rows
+        Which of the views' samples `series` has.
     """
 
     space: Space
     series: np.ndarray
     maps: np.ndarray | None
     coverage: np.ndarray | None
+    rows: np.ndarray | EllipsisType = ...
 
 
 def group_components(model: "MultiViewICA", views: Views) -> Components:
@@ -56,12 +61,9 @@ def subject_components(model: "MultiViewICA", views: Views) -> list[Components]:
 
 def applied_components(model: "MultiViewICA", views: Views) -> list[Components]:
     """The group's and then each subject's, for views that a model was not fitted on."""
-    labels, layouts, found = list(model.labels_ or ()), model.layouts_ or [], []
-    for label, space, series in zip(
-        views.labels, views.spaces, model.transform(views), strict=True
-    ):
-        view = labels.index(label)
-        maps = space.layout.take(model.maps_[view], layouts[view])
+    layouts, found = model.layouts_ or [], []
+    for view, (space, series) in enumerate(zip(views.spaces, model.transform(views), strict=True)):
+        maps = _own_columns(model, views, view)
         found.append(Components(space, series, maps, _present(maps)))
     space, group = views.spaces[0], None
     if model.group_maps_ is not None and all(x.layout.matches(layouts[0]) for x in views.spaces):
@@ -70,9 +72,33 @@ def applied_components(model: "MultiViewICA", views: Views) -> list[Components]:
     return [Components(space, model.shared_response(views), group, coverage), *found]
 
 
+def paired_components(model: "MultiViewICA", views: Views) -> list[Components]:
+    """The brain's maps with the whole shared response, and then each subject's rows of that."""
+    assert views.joined is not None
+    space, series = views.spaces[0], model.shared_response(views)
+    maps = _own_columns(model, views, 0)
+    rows = [views.joined.subjects == subject for subject in views.subjects]
+    own = [Components(space, series[mask], None, None, mask) for mask in rows]
+    return [Components(space, series, maps, _present(maps)), *own]
+
+
+def channel_weights(model: "MultiViewICA", views: Views) -> pd.DataFrame:
+    """The other modality's patterns, by channel, band and lag."""
+    space = views.spaces[1]
+    assert isinstance(space, ChannelSpace)
+    leading = {str(name): column.to_numpy() for name, column in space.table.items()}
+    return by_component(leading, _own_columns(model, views, 1).T)
+
+
+def _own_columns(model: "MultiViewICA", views: Views, view: int) -> np.ndarray:
+    """A view's maps, moved from the model's columns to those that it has now."""
+    place = list(model.labels_ or ()).index(views.labels[view])
+    return views.spaces[view].layout.take(model.maps_[place], (model.layouts_ or [])[place])
+
+
 def write_components(root: Path, names: Names, found: Components, views: Views) -> None:
     """Write the tables, and the images too unless there are no components."""
-    clock = {"segment": views.runs, "time": views.times}
+    clock = {"segment": views.runs[found.rows], "time": views.times[found.rows]}
     write_table(root / names.path(Kind.TIMESERIES), by_component(clock, found.series))
     if found.maps is None or found.coverage is None:
         return
@@ -81,7 +107,15 @@ def write_components(root: Path, names: Names, found: Components, views: Views) 
         write_table(root / names.path(Kind.WEIGHTS), by_component(features, found.maps.T))
     if found.space.has_image and len(found.maps):
         for kind, values in [(Kind.MAPS, found.maps), (Kind.COVERAGE, found.coverage)]:
-            write_image(root / names.path(kind), found.space.to_image(values.astype(np.float32)))
+            for path, image in images(names, kind, found.space, values):
+                write_image(root / path, image)
+
+
+def images(names: Names, kind: Kind, space: Space, maps: np.ndarray) -> list[tuple[str, Any]]:
+    """The paths and images of some maps: one, or one for each hemisphere."""
+    found = space.to_image(maps.astype(np.float32))
+    parts = [found[side] for side in space.hemispheres] or [found]
+    return list(zip(names.paths(kind), parts, strict=True))
 
 
 def _present(maps: np.ndarray) -> np.ndarray:

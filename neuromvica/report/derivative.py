@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuromvica.progress import track
 from neuromvica.report import contents
-from neuromvica.report.files import write_json
+from neuromvica.report.files import write_json, write_table
 from neuromvica.report.folder import check_folder, describe
 from neuromvica.report.names import SUBJECT_KINDS, Kind, Names
 from neuromvica.report.record import make_record, replaceable_files
@@ -42,20 +43,23 @@ class Derivative:
     overwrite: bool = False
 
     def names(self, view: int | None = None) -> Names:
-        """The names of one view's files, or by default the group's."""
+        """The names of one subject's files, or by default the group's."""
+        spaces = self.views.spaces[:1] if self.views.joined else self.views.spaces
+        space = spaces[0 if view is None or self.views.joined else view]
+        own = dict(space.entities)
         if view is None:
-            first, *others = (space.entities for space in self.views.spaces)
-            own = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
+            own = {k: v for k, v in own.items() if all(x.entities.get(k) == v for x in spaces)}
         else:
-            subject = self.views.labels[view].removeprefix("sub-")
-            own = {**self.views.spaces[view].entities, "sub": subject}
-        return Names({**self.views.entities, **own}, self.settings.get("output_label"))
+            own["sub"] = self.views.subjects[view].removeprefix("sub-")
+        label = self.settings.get("output_label")
+        return Names({**self.views.entities, **own}, label, space.extension, space.hemispheres)
 
     def check(self) -> list[str]:
         """Raise an `InputError` if the result cannot go here; else list the files it replaces."""
         check_folder(self.root, self._dataset)
         group, *subjects = self._all_names()
-        planned = [*map(group.path, Kind), *(x.path(k) for x in subjects for k in SUBJECT_KINDS)]
+        kinds = [*((group, kind) for kind in Kind), *product(subjects, SUBJECT_KINDS)]
+        planned = [path for names, kind in kinds for path in names.paths(kind)]
         record = self.names().path(Kind.RECORD)
         return replaceable_files(self.root, record, planned, self.settings, self.overwrite)
 
@@ -77,6 +81,9 @@ class Derivative:
         with staged(self.root, self.check()) as stage:
             self._write_components(stage, found or self._own_components(model), workers, verbose)
             statistics.write(stage, self.names(), self.views.spaces[0])
+            if self.views.joined:
+                weights = contents.channel_weights(model, self.views)
+                write_table(stage / self.names().path(Kind.CHANNELS), weights)
             model.save(stage / self.names().path(Kind.MODEL))
             record = self.names().path(Kind.RECORD)
             written = sorted([*list_files(stage), record])
@@ -90,9 +97,11 @@ class Derivative:
         return Path(self.views.provenance.get("dataset", self.settings["bids_dir"]))
 
     def _all_names(self) -> list[Names]:
-        return [self.names(view) for view in (None, *range(len(self.views)))]
+        return [self.names(view) for view in (None, *range(len(self.views.subjects)))]
 
     def _own_components(self, model: "MultiViewICA") -> list[contents.Components]:
+        if self.views.joined:
+            return contents.paired_components(model, self.views)
         group = contents.group_components(model, self.views)
         return [group, *contents.subject_components(model, self.views)]
 

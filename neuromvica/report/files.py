@@ -13,7 +13,10 @@ BIDS_VERSION = "1.11.1"
 
 
 def write_image(path: Path, image: Any) -> None:
-    """Write a nibabel image as ``.nii.gz``, with no date or name in the gzip header."""
+    """Write a nibabel image. A gzip header gets no date or name."""
+    if path.suffix != ".gz":
+        _prepared(path).write_bytes(image.to_bytes())
+        return
     with _prepared(path).open("wb") as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as packed:
         packed.write(image.to_bytes())
 

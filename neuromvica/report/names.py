@@ -1,7 +1,7 @@
 """The name of every output file. No other module spells one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -12,7 +12,20 @@ GROUP = "group"
 DESCRIPTION = "dataset_description.json"
 BIDSIGNORE = ".bidsignore"
 
-_ORDER = ("sub", "ses", "task", "space", "cohort", "atlas", "seg", "res", "den", "desc")
+_ORDER = (
+    "sub",
+    "ses",
+    "task",
+    "hemi",
+    "space",
+    "cohort",
+    "recording",
+    "atlas",
+    "seg",
+    "res",
+    "den",
+    "desc",
+)
 _IMAGE_ONLY = ("space", "cohort", "res", "den")
 
 
@@ -23,6 +36,7 @@ class Kind(Enum):
     COVERAGE = "coverage.nii.gz"
     WEIGHTS = "components.tsv"
     TIMESERIES = "timeseries.tsv"
+    CHANNELS = "weights.tsv"
     MODEL = "model.safetensors"
     RECORD = "decomposition.json"
     METRICS = "metrics.tsv"
@@ -62,14 +76,26 @@ class Names:
         BIDS entities, with ``sub`` for a subject.
     output_label
         What follows ``desc-mvica``.
+    extension, hemispheres
+        The images' format: see `Space`.
     """
 
     entities: Mapping[str, str]
     output_label: str | None = None
+    extension: str = ".nii.gz"
+    hemispheres: Sequence[str] = ()
 
     def path(self, kind: Kind) -> str:
-        """The file's path, relative to the output folder."""
-        entities = {**self.entities, "desc": ALGORITHM + (self.output_label or "")}
+        """The file's path, relative to the output folder. Of two hemispheres, the first's."""
+        return self.paths(kind)[0]
+
+    def paths(self, kind: Kind) -> list[str]:
+        """The path of each hemisphere's file, or of the only one."""
+        sides = [{"hemi": side} for side in self.hemispheres if kind.is_image]
+        return [self._path(kind, side) for side in sides or [{}]]
+
+    def _path(self, kind: Kind, side: Mapping[str, str]) -> str:
+        entities = {**self.entities, **side, "desc": ALGORITHM + (self.output_label or "")}
         pairs = {
             key: f"{key}-{entities[key]}"
             for key in _ORDER
@@ -78,7 +104,9 @@ class Names:
         subject = [*(pairs[key] for key in ("sub", "ses") if key in pairs), "func"]
         folders = subject if "sub" in pairs else [GROUP]
         ending = kind.value if kind.value[0].isupper() else f"_{kind.value}"
-        return "/".join([*folders, "_".join(pairs.values()) + ending])
+        return "/".join(
+            [*folders, "_".join(pairs.values()) + ending.replace(".nii.gz", self.extension)]
+        )
 
 
 def component_name(index: int) -> str:

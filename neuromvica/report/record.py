@@ -16,7 +16,16 @@ if TYPE_CHECKING:
 
 _PACKAGES = ("neuromvica", "torch", "numpy", "scipy", "nibabel", "nilearn", "pandas", "pybids")
 # The settings that choose scans, and so the names of the outputs.
-_SELECTION = ("bids_dir", "task", "space", "participant_label", "bids_filters", "output_label")
+_SELECTION = (
+    "bids_dir",
+    "task",
+    "space",
+    "participant_label",
+    "bids_filters",
+    "pair",
+    "atlas",
+    "output_label",
+)
 # The task is in every name, typed or not, and the others only say where the work is done.
 _NOT_COMPARED = ("task", "device", "nprocs")
 _REMEDY = "Pass --overwrite to replace it, or --output-label LABEL to keep both."
@@ -32,7 +41,7 @@ def make_record(
         "NumberOfComponents": model.n_components_,
         "Mixing": model.mixing_,
         "Entities": dict(views.entities),
-        "Subjects": list(views.labels),
+        "Subjects": views.subjects,
         "RepetitionTime": views.tr,
         "NumberOfSamples": len(views.times),
         "Settings": dict(settings),

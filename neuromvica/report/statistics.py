@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from neuromvica.report.contents import by_component
+from neuromvica.report.contents import by_component, images
 from neuromvica.report.files import write_image, write_table
 from neuromvica.report.names import Kind, Names, component_name
 from neuromvica.views import Space
@@ -44,16 +45,19 @@ class Statistics:
                 table = by_component({"name": np.array(space.feature_names)}, maps.T)
                 write_table(root / names.path(weights), table)
             if maps is not None and space.has_image:
-                write_image(root / names.path(image), _image(image, maps, space, found.record))
+                for path, part in images(names, image, space, maps):
+                    write_image(root / path, _marked(image, part, found.record))
 
 
-def _image(kind: Kind, maps: np.ndarray, space: Space, record: Mapping[str, Any]) -> Any:
-    image = space.to_image(maps.astype(np.float32))
-    if kind is Kind.T:
-        image.header.set_intent("t test", (record["map_freedom"],))
+def _marked(kind: Kind, image: Any, record: Mapping[str, Any]) -> Any:
     if kind is Kind.P:
         # No p is zero, and the zeros around the brain would pass any threshold.
-        image.dataobj[image.dataobj == 0] = 1
+        is_gifti = isinstance(image, nib.GiftiImage)
+        for values in [array.data for array in image.darrays] if is_gifti else [image.dataobj]:
+            values[values == 0] = 1
+    if isinstance(image, nib.Nifti1Image) and kind is Kind.T:
+        image.header.set_intent("t test", (record["map_freedom"],))
+    if isinstance(image, nib.Nifti1Image) and kind is Kind.P:
         image.header.set_intent("p value")
     return image
 

@@ -16,6 +16,7 @@ from neuromvica.report.staging import STAGE_PREFIX, check_writable, list_files, 
 from neuromvica.simulate import parcels
 from neuromvica.simulate.anatomy import SPACE, to_image
 from neuromvica.simulate.brain import Brain, simulate_brain
+from neuromvica.simulate.modalities import write_modality
 from neuromvica.simulate.truth import RECORD, Truth, write_truth
 from neuromvica.spaces.files import read_json
 
@@ -34,7 +35,7 @@ def simulate_dataset(output_dir: str | Path, *, verbose: bool = True, **settings
         Whether to show a progress bar.
     **settings
         Any of ``subjects``, ``volumes``, ``sources``, ``runs``, ``voxel_size``, ``tr``,
-        ``mixing``, ``parcels`` and ``seed``: see `Settings`.
+        ``mixing``, ``parcels``, ``pair`` and ``seed``: see `Settings`.
 
     Returns
     -------
@@ -82,6 +83,12 @@ def _write_scans(root: Path, brain: Brain, verbose: bool) -> None:
             path = Path(f"{stem}_space-{SPACE}_seg-{ATLAS}_stat-mean_timeseries.tsv")
             files.write_table(path, series, digits=4)
             files.write_json(path.with_suffix(".json"), {"RepetitionTime": settings.tr})
+        if settings.pair:
+            # A stimulus is the same for everyone.
+            truth, rng = brain.truth, [settings.seed, 0, subject * (settings.pair != "stim"), run]
+            driving = truth.sources if settings.pair == "stim" else truth.responses[subject]
+            own = np.split(driving, settings.runs)[run]
+            write_modality(stem, settings.pair, own, settings.tr, np.random.default_rng(rng))
 
 
 def _write_volumes(stem: Path, brain: Brain, subject: int, run: int) -> None:

@@ -42,6 +42,8 @@ class Settings:
         With nonlinear, each subject's responses pass through an invertible map of their own.
     parcels
         Give denoised time series of this many parcels (10 to 1000) and an atlas, not volumes.
+    pair
+        Also record this modality, which each subject's own responses follow by 4 s.
     seed
         The same seed and settings give the same data.
     """
@@ -54,11 +56,14 @@ class Settings:
     tr: float = 2.0
     mixing: Literal["linear", "nonlinear"] = "linear"
     parcels: int | None = None
+    pair: Literal["physio", "eyetrack", "stim", "eeg"] | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         if self.mixing not in ("linear", "nonlinear"):
             raise InputError(f"mixing is {self.mixing!r}. Use 'linear' or 'nonlinear'.")
+        if self.pair not in (None, "physio", "eyetrack", "stim", "eeg"):
+            raise InputError(f"pair is {self.pair!r}. Use 'physio', 'eyetrack', 'stim' or 'eeg'.")
         for name, limits in _LIMITS.items():
             if name != "parcels" or self.parcels is not None:
                 _check(name, getattr(self, name), *limits)

@@ -35,19 +35,34 @@ def read_atlas(image: Path, table: Path, names: Sequence[str]) -> Atlas:
         The parcels, in the order of the data's columns.
     """
     indices = _indices(read_table(table, timed=False), names)
-    nifti = open_nifti(image)
-    values = np.nan_to_num(nifti.only_volume())
-    labels = np.rint(values)
-    if np.abs(values - labels).max() > 0.01:
-        raise InputError(
-            f"{image} holds fractions, so it is not a label image. If it was resampled, "
-            "do that again with nearest-neighbour interpolation."
-        )
+    grid, labels = read_label_image(image)
     ids = np.flatnonzero(np.isin(labels, indices))
     if not len(ids):
         raise InputError(f"{image} holds none of the indices in {table}. Give a matching pair.")
     order = np.argsort(indices)
-    return Atlas(nifti.grid, ids, order[np.searchsorted(indices[order], labels[ids])])
+    return Atlas(grid, ids, order[np.searchsorted(indices[order], labels[ids])])
+
+
+def read_label_image(image: Path) -> tuple[Grid, np.ndarray]:
+    """The grid of a 3-D image of whole numbers, and those numbers, flat."""
+    nifti = open_nifti(image)
+    values = np.nan_to_num(nifti.only_volume())
+    if np.abs(values - (labels := np.rint(values))).max() > 0.01:
+        raise InputError(
+            f"{image} holds fractions, so it is not a label image. If it was resampled, "
+            "do that again with nearest-neighbour interpolation."
+        )
+    return nifti.grid, labels.astype(int)
+
+
+def label_names(path: Path | None, labels: np.ndarray) -> dict[int, str]:
+    """The name of each of an image's labels: from its ``dseg.tsv``, or else from its number."""
+    listed = {}
+    if path is not None:
+        table = read_table(path, timed=False)
+        names = table.strings("label" if table.find("label") else "name")
+        listed = dict(zip(table.numbers(["index"])[:, 0].tolist(), names, strict=True))
+    return {n: listed.get(n) or f"parcel{n}" for n in np.unique(labels).tolist() if n > 0}
 
 
 def _indices(table: Table, names: Sequence[str]) -> np.ndarray:

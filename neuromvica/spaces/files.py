@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from neuromvica.errors import InputError
 
 MAX_TEXT_BYTES = 2**29
@@ -28,6 +30,24 @@ def content_size(path: Path) -> int:
     if not (size := path.stat().st_size):
         raise InputError(f"{path} is empty (0 bytes). Copy or download it again.")
     return size
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    """The error for a file that cannot be read to its end."""
+    return InputError(f"{path} is truncated or unreadable ({cause}). Copy or download it again.")
+
+
+def copy_rows(values: np.ndarray, out: np.ndarray, rows: np.ndarray) -> None:
+    """Write row i of `values` to ``out[rows[i]]``, unless that is -1, less the first row kept.
+
+    Subtracting at the file's own precision keeps a large mean from using up float32's digits.
+    """
+    (kept,) = np.nonzero(rows >= 0)
+    baseline = values[kept[0]].astype(np.result_type(values, np.float32))
+    with np.errstate(invalid="ignore"):
+        for start in range(0, values.shape[1], 1024):  # CIFTI is stored transposed
+            part = slice(start, start + 1024)
+            out[rows[kept], part] = values[kept, part] - baseline[part]
 
 
 def read_text(path: Path) -> str:

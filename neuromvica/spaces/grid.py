@@ -44,6 +44,19 @@ class Grid:
         nearest = np.floor(self._locate(target, np.arange(target.size)) + 0.5)
         return self._lookup(nearest, mask)[1]
 
+    def resample_labels(self, labels: np.ndarray, target: "Grid", ids: np.ndarray) -> np.ndarray:
+        """Return the nearest of some flat labels to the voxels `ids` of `target`, or 0 outside."""
+        nearest, inside = self._lookup(np.floor(self._locate(target, ids) + 0.5), labels != 0)
+        return np.where(inside, labels[nearest], 0)
+
+    def smooth(self, volume: np.ndarray, fwhm: float) -> np.ndarray:
+        """Return a flat volume under a Gaussian of `fwhm` mm. Non-finite voxels count as zero."""
+        from scipy.ndimage import gaussian_filter
+
+        values = np.nan_to_num(volume.astype(np.result_type(volume, np.float32)), False, 0, 0, 0)
+        sigmas = fwhm / np.sqrt(8 * np.log(2)) / np.linalg.norm(self.affine[:3, :3], axis=0)
+        return gaussian_filter(values.reshape(self.shape[::-1]), sigmas[::-1]).ravel()
+
     def sampler(
         self, mask: np.ndarray, target: "Grid", ids: np.ndarray
     ) -> Callable[[np.ndarray], np.ndarray]:

@@ -13,7 +13,7 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from neuromvica.errors import InputError
-from neuromvica.spaces.files import content_size
+from neuromvica.spaces.files import content_size, damaged
 from neuromvica.spaces.grid import Grid
 
 MAX_VOXELS = 2**27
@@ -50,7 +50,7 @@ class Nifti:
                     yield np.frombuffer(buffer, self.dtype)
                 stream.read(1)  # gzip verifies its checksum only on reaching the end
         except READ_ERRORS as error:
-            raise _damaged(self.path, error) from error
+            raise damaged(self.path, error) from error
 
     def only_volume(self) -> np.ndarray:
         """Return the flat, scaled values of a mask or label image."""
@@ -66,7 +66,7 @@ def open_nifti(path: Path) -> Nifti:
     try:
         image: Any = nib.load(path)
     except HEADER_ERRORS as error:
-        raise _damaged(path, error) from error
+        raise damaged(path, error) from error
     if not (isinstance(image, nib.Nifti1Image) and path.suffix.lower() in (".nii", ".gz")):
         raise InputError(f"{path} is not a NIfTI volume. Give a .nii or .nii.gz volume.")
     data: Any = image.dataobj
@@ -106,15 +106,11 @@ def _check_content(nifti: Nifti, file_size: int) -> None:
     if nifti.dtype.kind not in "iuf":
         raise InputError(f"{nifti.path} holds {nifti.dtype} values. Give an image of real numbers.")
     if nifti.offset < nib.Nifti1Header.single_vox_offset:
-        raise _damaged(nifti.path, f"its header puts the voxels at byte {nifti.offset}")
+        raise damaged(nifti.path, f"its header puts the voxels at byte {nifti.offset}")
     claimed = nifti.offset + nifti.n_volumes * nifti.grid.size * nifti.dtype.itemsize
     if claimed > file_size * (MAX_GZIP_RATIO if _is_gzip(nifti.path) else 1):
-        raise _damaged(nifti.path, f"its header claims {claimed:,} bytes, and it has {file_size:,}")
+        raise damaged(nifti.path, f"its header claims {claimed:,} bytes, and it has {file_size:,}")
 
 
 def _is_gzip(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
-
-
-def _damaged(path: Path, cause: object) -> InputError:
-    return InputError(f"{path} is truncated or unreadable ({cause}). Copy or download it again.")

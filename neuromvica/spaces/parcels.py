@@ -60,6 +60,9 @@ class ParcelSpace:
     entities: Mapping[str, str]
     atlas: Atlas | None = None
 
+    extension = ".nii.gz"
+    hemispheres = ()
+
     @cached_property
     def layout(self) -> Layout:
         """What the columns are."""

@@ -39,6 +39,12 @@ class Table:
         cells = (_cells(row)[position] for row in self.rows.values())
         return ["" if cell in MISSING else cell for cell in cells]
 
+    def spellings(self, name: str) -> list[str]:
+        """Return a column's cells, each in the commonest letter case that it has there."""
+        cells = self.strings(name)
+        usual = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
+        return [usual[cell.casefold()] for cell in cells]
+
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """Return (rows, columns) float64 values, with NaN for a missing one."""
         positions = self._positions(names)

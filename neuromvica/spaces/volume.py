@@ -1,8 +1,10 @@
 """Voxels of NIfTI volumes as columns."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import nibabel as nib
@@ -37,6 +39,8 @@ class VolumeSpace:
 
     feature_names = None
     has_image = True
+    extension = ".nii.gz"
+    hemispheres = ()
 
     @cached_property
     def layout(self) -> Layout:
@@ -47,7 +51,14 @@ class VolumeSpace:
         """Turn (features,) or (maps, features) values into a float32 image."""
         return self.grid.image(self.ids, maps, self.entities.get("space"))
 
-    def read(self, bold: Nifti, mask: Path | None, out: np.ndarray, rows: np.ndarray) -> None:
+    def read(
+        self,
+        bold: Nifti,
+        mask: Path | np.ndarray | None,
+        fwhm: float | None,
+        out: np.ndarray,
+        rows: np.ndarray,
+    ) -> None:
         """Stream a run into a matrix, as changes from the first volume that is kept.
 
         Subtracting that volume at the file's own precision keeps a large mean from using up
@@ -59,6 +70,8 @@ class VolumeSpace:
             The run, on any grid.
         mask
             The run's brain mask, if it has one. Resampling draws on these voxels only.
+        fwhm
+            Millimetres of Gaussian smoothing, which is applied to whole volumes.
         out
             (time, features) the matrix to fill.
         rows
@@ -69,7 +82,7 @@ class VolumeSpace:
             for volume, row in zip(bold.volumes(), rows, strict=True):
                 if row < 0:
                     continue
-                values = sample(volume)
+                values = sample(bold.grid.smooth(volume, fwhm) if fwhm else volume)
                 if baseline is None:
                     baseline = values.astype(np.result_type(values, np.float32))
                 np.subtract(values, baseline, out=out[row])
@@ -77,8 +90,34 @@ class VolumeSpace:
                     out[row] *= bold.slope
 
 
-def read_mask(path: Path | None, grid: Grid) -> np.ndarray:
+def compute_mask(bold: Nifti, n_volumes: int) -> np.ndarray:
+    """The head's voxels, from the mean of a run's first volumes."""
+    from nilearn.masking import compute_epi_mask
+
+    mean = np.mean(list(islice(bold.volumes(), n_volumes)), axis=0) * bold.slope + bold.intercept
+    image = bold.grid.image(np.arange(len(mean)), mean, None)
+    mask: np.ndarray = np.zeros(0, bool)
+    with warnings.catch_warnings(action="ignore"):
+        # Opening removes specks, but also a brain that is only a few voxels thick.
+        for opening in (2, 0):
+            if not mask.any():
+                found = compute_epi_mask(image, opening=opening, connected=False)
+                mask = np.asarray(found.dataobj).ravel(order="F") > 0
+    if not mask.any():
+        raise InputError(f"No brain stands out in {bold.path}. Give a mask with mask= (--mask).")
+    return mask
+
+
+def varying_voxels(bold: Nifti, n_volumes: int) -> np.ndarray:
+    """The brain of a run that has lost its mean: the voxels that change in its first volumes."""
+    first = np.array(list(islice(bold.volumes(), n_volumes)))
+    return (first != first[0]).any(0) & np.isfinite(first[0])
+
+
+def read_mask(path: Path | np.ndarray | None, grid: Grid) -> np.ndarray:
     """Return the voxels of `grid` where a mask exceeds one half, or all if there is no mask."""
+    if isinstance(path, np.ndarray):
+        return path
     if path is None:
         return np.ones(grid.size, dtype=bool)
     nifti = open_nifti(path)

@@ -17,9 +17,10 @@ from neuromvica.estimators import MultiViewICA
 from neuromvica.estimators.arguments import check_count
 from neuromvica.estimators.refitting import Study
 from neuromvica.progress import stages
+from neuromvica.stats import pairs
 from neuromvica.stats.agreement import isc_interval, shift_test
 from neuromvica.stats.folds import out_of_fold
-from neuromvica.stats.maps import effects, sign_test
+from neuromvica.stats.maps import MapTest, effects, sign_test
 from neuromvica.stats.stability import stability, verdicts
 from neuromvica.stats.subjects import subject_table
 
@@ -47,7 +48,8 @@ class Evaluation:
         The held-out curves from which ``n_components="auto"`` counts the shared dimensions.
     effect_maps, t_maps, p_maps, thresholded_maps
         (k, features) in the model's columns, NaN where there is no estimate, or None if the views
-        share no space. The last are the model's group maps where p is at most .05, and else zero.
+        share no space. For paired modalities they are the brain's. The last are the model's group
+        maps where p is at most .05, and else zero.
     record
         JSON values that describe the tests.
     """
@@ -127,30 +129,47 @@ def _evaluate(
             "time. Use fewer components."
         )
     progress("Testing the components", 0)
-    z, p = shift_test(folds.matched, folds.present, study.refitter.clock, draws, random)
-    significant, group = p <= ALPHA, model.group_maps_
-    found = effects(study.data, folds, group is not None and study.inputs.share_a_space, progress)
+    clock, joined, data = study.refitter.clock, study.inputs.timeline.joined, study.data
+    group = model.group_maps_ if study.inputs.share_a_space else None
+    found = effects(data, folds, group is not None, progress)
+    slopes, deviations, more = found.slopes, found.deviations, {}
+    if joined is None or clock.people is None:
+        z, p = shift_test(folds.matched, folds.present, clock, draws, random)
+        subjects = subject_table(folds, p <= ALPHA, data.present, study.inputs)
+    else:
+        (z, p), people = pairs.run_shift_test(folds, clock), clock.people.groups
+        subjects = pairs.person_table(folds, p <= ALPHA, joined, people)
+        more["wrong_person_r"] = _array(pairs.wrong_person(folds, joined, people))
+        more["global_signal_r"] = np.full(len(p), pairs.global_signal(data, folds.splits))
+        record["held_out"] = ["subjects"] * bool(people.any())
+        record["held_out"] += ["time"] * (joined.phases is not None or not people.any())
+        if people.any():
+            group, (slopes, deviations) = model.maps_[0], pairs.person_slopes(data, folds, people)
     maps = []
-    if found.slopes is not None and found.deviations is not None and group is not None:
+    if slopes is not None and deviations is not None and group is not None:
         progress("Testing the maps", 0)
-        test = sign_test(found.slopes, found.deviations, draws, random)
-        # A map is tested only once its component is: with nothing shared, flips are not valid.
-        maps = [_array(x) for x in (test.effect, test.t, test.p.maximum(p[:, None]))]
-        passed = (maps[2] <= ALPHA) & (maps[0] * group > 0)
-        maps.append(np.where(passed | np.isnan(group), group, np.float32(0)))
+        test = sign_test(slopes, deviations, draws, random)
+        maps = _maps(test, p, group)
         record |= {"map_freedom": test.freedom, "least_map_p": test.least_p}
 
     stable = stability(study.refitter, study.response, record["splits"], random, progress)
     columns = [
         np.arange(len(p)),
-        *map(_array, (*isc_interval(folds.matched, folds.present), z, p, significant)),
+        *map(_array, (*isc_interval(folds.matched, folds.present), z, p, p <= ALPHA)),
         *map(_array, (found.explained, stable.component, stable.subspace)),
-        verdicts(stable, significant),
+        verdicts(stable, p <= ALPHA),
     ]
-    record |= {"folds": len(folds.blocks), "fold_variance": FOLD_VARIANCE, "halves": stable.over}
-    subjects = subject_table(folds, significant, study.data.present, study.inputs)
-    table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+    record |= {"folds": len(folds.splits), "fold_variance": FOLD_VARIANCE, "halves": stable.over}
+    table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)) | more)
     return Evaluation(table, subjects, _order(model), record, *maps)
+
+
+def _maps(test: MapTest, component_p: Tensor, group: np.ndarray) -> list[np.ndarray]:
+    """The effect, t, p and thresholded maps."""
+    # A map is tested only once its component is: with nothing shared, flips are not valid.
+    effect, t, p = map(_array, (test.effect, test.t, test.p.maximum(component_p[:, None])))
+    passed = (p <= ALPHA) & (effect * group > 0)
+    return [effect, t, p, np.where(passed | np.isnan(group), group, np.float32(0))]
 
 
 def _array(values: Tensor) -> np.ndarray:

@@ -29,6 +29,8 @@ def evaluation_warnings(found: Evaluation) -> Iterator[tuple[type[Warning], str]
             "These subjects count in the fit, but have too few samples to count in the "
             f"statistics: {', '.join(untested)}.",
         )
+    if "shares_nothing" not in subjects:  # the views are modalities
+        return
     if len(idle := subjects.subject[subjects.shares_nothing]):
         yield (
             DataWarning,

@@ -9,6 +9,7 @@ from torch import Tensor
 from neuromvica.core.moments import centre, paired, regress, standardise
 from neuromvica.core.refit import Refitter
 from neuromvica.core.settings import Progress
+from neuromvica.core.splits import Split
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,14 @@ class OutOfFold:
     aligned
         The combinations of them that best reproduce the model's. They describe its components more
         exactly, but the model has seen the held-out time, so they cannot show that one is shared.
-    present, blocks
-        (views, time, 1), and each fold's (time,) mask.
+    present, splits
+        (views, time, 1), and the folds.
     """
 
     matched: Tensor
     aligned: Tensor
     present: Tensor
-    blocks: list[Tensor]
+    splits: list[Split]
 
 
 def out_of_fold(refitter: Refitter, response: Tensor, progress: Progress) -> OutOfFold:
@@ -37,6 +38,8 @@ def out_of_fold(refitter: Refitter, response: Tensor, progress: Progress) -> Out
     # A view whose only run is one block could not be tested, so the blocks may have to be shorter.
     choices = [refitter.clock.folds(blocks) for blocks in (1, 2, 3)]
     folds = max(choices, key=lambda folds: sum(sum(refitter.can_learn(x.train)) for x in folds))
+    if (crossed := refitter.clock.crossed()) is not None:
+        folds = [split for row in crossed for split in row if split.test.any()]
     views = list(range(len(refitter.present)))
     matched, aligned = response.new_zeros(2, len(views), *response.shape)
     present = torch.zeros_like(refitter.present)
@@ -49,7 +52,7 @@ def out_of_fold(refitter: Refitter, response: Tensor, progress: Progress) -> Out
         matched += standardise(outputs @ matching(mean, target, seen), test)
         aligned += standardise(outputs @ regress(mean, target), test)
         present += test
-    return OutOfFold(matched, aligned, present, [fold.test for fold in folds])
+    return OutOfFold(matched, aligned, present, folds)
 
 
 def mean_response(outputs: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from torch import Tensor
 from neuromvica.core.fit import Data
 from neuromvica.core.moments import TINY, centre, mean_of_others, regress, standardise
 from neuromvica.core.settings import Progress
+from neuromvica.core.splits import Split
 from neuromvica.stats.folds import OutOfFold
 
 FREEDOM = 20  # with fewer degrees than this, a variance borrows the rest from the typical feature
@@ -56,15 +57,15 @@ def effects(data: Data, folds: OutOfFold, one_space: bool, progress: Progress) -
         if not present.any():
             continue
         values, sizes = data.read(view)
-        explained.append(_explained(courses, values, present, folds.blocks) / (sizes > 0).sum())
+        explained.append(_explained(courses, values, present, folds.splits) / (sizes > 0).sum())
         if slopes is not None and deviations is not None:
             slopes[view], deviations[view] = regress(centre(courses, present), values), sizes
     return Effects(slopes, deviations, torch.stack(explained).nanmean(0).clamp(0, 1))
 
 
-def _explained(courses: Tensor, values: Tensor, present: Tensor, blocks: list[Tensor]) -> Tensor:
+def _explained(courses: Tensor, values: Tensor, present: Tensor, splits: list[Split]) -> Tensor:
     """(k,) squared correlations summed over features, as products between blocks: no bias."""
-    masks = [block & (present[:, 0] > 0) for block in blocks]
+    masks = [split.test & (present[:, 0] > 0) for split in splits]
     crosses = torch.stack([courses[mask].T @ values[mask] for mask in masks])
     counts = torch.stack([mask.sum() for mask in masks])
     between = crosses.sum(0).square().sum(1) - crosses.square().sum((0, 2))

@@ -24,7 +24,8 @@ class Stability:
     subspace
         Between one half's match and its best prediction from all of the other half's components.
     over
-        ``"views"``, or ``"time"`` where views cannot be split.
+        ``"views"``, or ``"samples"`` where views cannot be split: two parts of time, or of the
+        subjects that are joined along it.
     """
 
     component: Tensor
@@ -35,14 +36,16 @@ class Stability:
 def stability(
     refitter: Refitter, response: Tensor, splits: int, random: torch.Generator, progress: Progress
 ) -> Stability:
-    """Average over random splits of the views, or split time once if there are under four."""
+    """Average over random splits of the views, or with under four split the samples once."""
     views, usable = list(range(len(refitter.present))), refitter.clock.usable
     if len(views) >= 4 and refitter.reference is None:
         orders = [torch.randperm(len(views), generator=random).tolist() for _ in range(splits)]
         over, parts = "views", [[(sorted(o[h::2]), usable) for h in (0, 1)] for o in orders]
     else:
         early = usable.cumsum(0) <= usable.sum() // 2
-        over, parts = "time", [[(views, usable & early), (views, usable & ~early)]]
+        if (people := refitter.clock.people) is not None and people.groups.any():
+            early = people.groups % 2 == 0
+        over, parts = "samples", [[(views, usable & early), (views, usable & ~early)]]
     found = [response.new_full((2, response.shape[1]), torch.nan)]
     for done, halves in enumerate(parts if splits else []):
         progress(f"Refitting on halves of the {over}", done / len(parts))
@@ -56,8 +59,8 @@ def stability(
 def verdicts(found: Stability, significant: Tensor) -> list[str]:
     """How far each component may be interpreted."""
     rows = zip(significant, found.component, found.subspace, strict=True)
-    # The same views at other times are far easier to agree with than other views.
-    stable = "stable" if found.over == "views" else "stable in time"
+    # Two filters agree far more easily on the same data than two groups do.
+    stable = "stable" if found.over == "views" else "stable filters"
     return [_verdict(*row, stable) for row in rows]
 
 

@@ -1,19 +1,19 @@
 """One analysis: check, load, fit, test, write."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
 from joblib import cpu_count
 
-from neuromvica.bids import load_bids
+from neuromvica.bids.load import load
+from neuromvica.bids.request import Request
 from neuromvica.estimators import MultiViewICA, Options
 from neuromvica.report.derivative import Derivative
 from neuromvica.report.folder import check_folder
 from neuromvica.report.names import check_output_label
 from neuromvica.report.record import check_same_selection
-from neuromvica.stats.annotations import LAGS
 from neuromvica.workflow.inference import Inference, fit_distinct
 from neuromvica.workflow.result import Analysis
 from neuromvica.workflow.running import noting_warnings, on_record, thread_limit
@@ -23,21 +23,12 @@ def analyze(
     bids_dir: str | Path,
     output_dir: str | Path,
     *,
-    task: str | None = None,
-    space: str | None = None,
-    participant_label: str | Sequence[str] | None = None,
-    bids_filters: Mapping[str, Any] | str | Path | None = None,
-    confounds: str | Sequence[str] = "default",
-    mask: str | Path | None = None,
-    atlas: str | Path | None = None,
-    tr: float | None = None,
     n_components: int | Literal["auto"] = "auto",
     mixing: Literal["auto", "linear", "nonlinear"] = "auto",
     pooling: Literal["auto", "none"] = "auto",
     options: Options | None = None,
     permutations: int = 1000,
     annotations: str | Path | Sequence[str | Path] | None = None,
-    lags: Sequence[float] = LAGS,
     replicate: str | None = None,
     negative_control: str | None = None,
     output_label: str | None = None,
@@ -46,23 +37,22 @@ def analyze(
     nprocs: int | None = None,
     random_seed: int = 0,
     verbose: bool = True,
+    **loading: Any,
 ) -> Analysis:
     """Find the components that a dataset's subjects share, and write them as a BIDS derivative.
 
     Parameters
     ----------
     bids_dir
-        A preprocessed BIDS dataset.
+        A BIDS dataset.
     output_dir
         A new folder or one with earlier results. Inside `bids_dir` it must be under derivatives/.
-    task, space, participant_label, bids_filters, confounds, mask, atlas, tr
-        What to load and how to clean it: see `load_bids`.
     n_components, mixing, pooling, options, device
         The model: see `MultiViewICA`.
     permutations
         Draws for each null distribution: see `evaluate`. With 0 there are no statistics.
-    annotations, lags
-        Stimulus regressors, as for `load_regressors`, and the first and last delay in seconds.
+    annotations
+        Stimulus regressors, as for `load_regressors`. ``lags`` gives their range of delays.
     replicate, negative_control
         Another task to fit independently, in which the components should, or should not, be found.
     output_label
@@ -75,6 +65,8 @@ def analyze(
         The model's ``random_state``.
     verbose
         Whether to show progress.
+    **loading
+        What to load, and how to clean, align or pair it: see `load_bids`.
 
     Returns
     -------
@@ -86,25 +78,22 @@ def analyze(
     model = MultiViewICA(n_components, mixing=mixing, pooling=pooling, options=options or Options())
     model.set_params(device=device, random_state=random_seed, verbose=verbose)
     model.check_params()
-    selection = {"task": task, "space": space, "participant_label": participant_label}
-    reading = {"bids_filters": bids_filters, "confounds": confounds, "mask": mask, "atlas": atlas}
-    loading: dict[str, Any] = {**selection, **reading, "tr": tr, "nprocs": nprocs}
-    inference = Inference(permutations, annotations, lags, replicate, negative_control)
-    request = {"bids_dir": bids_dir, **loading, **_model_settings(model), **inference.settings}
-    settings = on_record({**request, "output_label": output_label})
+    request = Request(bids_dir, **loading, nprocs=nprocs, verbose=verbose)
+    inference = Inference(request, permutations, annotations, replicate, negative_control)
+    asked = {**_model_settings(model), **inference.settings, "output_label": output_label}
+    settings = on_record(request, asked)
     if not overwrite:
         check_same_selection(root, settings)
-    loading |= {"bids_dir": bids_dir, "verbose": verbose}
-    inference.check_tasks(loading)
+    inference.check_tasks()
     noted: list[str] = []
     with noting_warnings(noted):
-        views = load_bids(**loading)
+        views = load(request)
         regressors = inference.regressors(views)
     derivative = Derivative(root, views, settings, overwrite)
     derivative.check()
     with thread_limit(nprocs):
         with noting_warnings(noted):
-            statistics = inference.run(fit_distinct(model, views), views, regressors, loading)
+            statistics = inference.run(fit_distinct(model, views), views, regressors)
         workers = nprocs or cpu_count()
         files = derivative.write(model, noted, statistics, workers=workers, verbose=verbose)
     return Analysis.of(model, derivative, statistics, files, noted)

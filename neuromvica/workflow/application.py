@@ -1,7 +1,7 @@
 """A saved model on new runs or new subjects."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 from joblib import cpu_count
 
-from neuromvica.bids import load_bids
+from neuromvica.bids.load import load
+from neuromvica.bids.request import Request
 from neuromvica.core.timing import Z_FOLLOWS
 from neuromvica.errors import DataWarning, InputError
 from neuromvica.estimators import MultiViewICA, load_model
 from neuromvica.estimators.adding import UnsuitedError, training_rows
 from neuromvica.estimators.inputs import Timeline
 from neuromvica.progress import track
-from neuromvica.report.contents import applied_components
+from neuromvica.report.contents import Components, applied_components, paired_components
 from neuromvica.report.derivative import Derivative
 from neuromvica.report.folder import check_folder
 from neuromvica.report.names import Kind, check_output_label
@@ -28,25 +29,21 @@ from neuromvica.views import Views
 from neuromvica.workflow.result import Analysis
 from neuromvica.workflow.running import noting_warnings, on_record, thread_limit
 
+_CLEANING = ("confounds", "censor_fd", "smoothing_fwhm", "pair", "lags")
+
 
 def apply_model(
     model: str | Path,
     bids_dir: str | Path,
     output_dir: str | Path,
     *,
-    task: str | None = None,
-    space: str | None = None,
-    participant_label: str | Sequence[str] | None = None,
-    bids_filters: Mapping[str, Any] | str | Path | None = None,
-    mask: str | Path | None = None,
-    atlas: str | Path | None = None,
-    tr: float | None = None,
     new_subjects: bool = False,
     output_label: str | None = None,
     overwrite: bool = False,
     device: str = "auto",
     nprocs: int | None = None,
     verbose: bool = True,
+    **loading: Any,
 ) -> Analysis:
     """Extract a saved model's components from other data, cleaned as its own were.
 
@@ -65,23 +62,23 @@ def apply_model(
     check_folder(root, Path(bids_dir).expanduser())
     fitted = _open(path).set_params(device=device, verbose=verbose)
     fitted.check_params()
-    selection = {"task": task, "space": space, "participant_label": participant_label}
-    reading = {"bids_filters": bids_filters, "mask": mask, "atlas": atlas, "tr": tr}
-    loading: dict[str, Any] = {"bids_dir": bids_dir, **selection, **reading, "nprocs": nprocs}
-    request = {"model": path, "new_subjects": new_subjects, "output_label": output_label}
+    cleaning = {
+        key: (fitted.cleaning_ or {})[key] for key in _CLEANING if key in (fitted.cleaning_ or {})
+    }
+    request = Request(
+        bids_dir, **loading, **cleaning, min_subjects=1, nprocs=nprocs, verbose=verbose
+    )
+    asked = {"model": path, "new_subjects": new_subjects, "output_label": output_label}
     noted: list[str] = []
     with noting_warnings(noted):
-        confounds = (fitted.cleaning_ or {})["confounds"]
-        views = load_bids(**loading, confounds=confounds, min_subjects=1, verbose=verbose)
-    settings = on_record({**request, **loading, "device": device})
+        views = load(request)
+    settings = on_record(request, {**asked, "device": device})
     derivative = Derivative(root, views, settings, overwrite)
     _protect(path, derivative)
     with thread_limit(nprocs):
         with noting_warnings(noted):
-            named = replace(views, labels=_unused(fitted, views)) if new_subjects else views
-            fitted, rows = _bring_in(fitted, named)
-            found = applied_components(fitted, named)
-        statistics = Statistics({Kind.SUBJECTS: rows.assign(subject=views.labels)})
+            fitted, found, rows = _extract(fitted, views, new_subjects)
+        statistics = Statistics({Kind.SUBJECTS: rows})
         workers = nprocs or cpu_count()
         files = derivative.write(fitted, noted, statistics, found, workers=workers, verbose=verbose)
     return Analysis.of(fitted, derivative, statistics, files, noted)
@@ -105,6 +102,18 @@ def _protect(model: Path, derivative: Derivative) -> None:
             f"The result would replace {model}. Choose another output folder, or --output-label."
         )
     derivative.check()
+
+
+def _extract(
+    model: MultiViewICA, views: Views, new_subjects: bool
+) -> tuple[MultiViewICA, list[Components], pd.DataFrame]:
+    """The model with any new subjects, what to write of it, and where each filter is from."""
+    if views.joined:  # a modality's filter serves every subject
+        rows = pd.DataFrame({"subject": views.subjects, "filter": "model", "correlation": np.nan})
+        return model, paired_components(model, views), rows
+    named = replace(views, labels=_unused(model, views)) if new_subjects else views
+    model, rows = _bring_in(model, named)
+    return model, applied_components(model, named), rows.assign(subject=views.labels)
 
 
 def _unused(model: MultiViewICA, views: Views) -> list[str]:

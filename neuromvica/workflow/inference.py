@@ -1,8 +1,8 @@
 """The statistics of one analysis: its evaluation, its annotations, and the other tasks."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from neuromvica.bids import load_bids, load_regressors, selected_task
-from neuromvica.bids.regressors import is_path
+from neuromvica.bids.load import load
+from neuromvica.bids.regressors import is_path, load_regressors
+from neuromvica.bids.request import Request
+from neuromvica.bids.survey import selected_task
 from neuromvica.errors import FitWarning, InputError
 from neuromvica.estimators import MultiViewICA
 from neuromvica.estimators.arguments import check_count
 from neuromvica.report.names import Kind
 from neuromvica.report.statistics import Statistics
 from neuromvica.stats import annotate, compare, evaluate
-from neuromvica.stats.annotations import check_regressors, lag_steps
+from neuromvica.stats.annotations import LAGS, check_regressors, lag_steps
 from neuromvica.stats.evaluation import LEAST_PERMUTATIONS, MOST_PERMUTATIONS
 from neuromvica.stats.findings import evaluation_warnings
 from neuromvica.stats.stability import STABLE
@@ -29,13 +31,17 @@ from neuromvica.views import Views
 class Inference:
     """The statistics that were asked for. See `analyze`."""
 
+    request: Request
     permutations: int
     annotations: str | Path | Sequence[str | Path] | None
-    lags: Sequence[float]
     replicate: str | None
     negative_control: str | None
 
     def __post_init__(self) -> None:
+        if self.request.pair and self.annotations is not None:
+            raise InputError("--annotations needs subjects on one clock, so drop it or --pair.")
+        if self.request.lags is not None and not self.request.pair and self.annotations is None:
+            raise InputError("--lags is for --pair or --annotations. Add one, or drop it.")
         if self.permutations != 0:
             limits = LEAST_PERMUTATIONS, MOST_PERMUTATIONS
             check_count("--permutations", self.permutations, *limits, "0 or ")
@@ -53,20 +59,27 @@ class Inference:
             words = [
                 Path(word).expanduser().absolute() if is_path(word) else word for word in words
             ]
-        return vars(self) | {"annotations": words}
+        tasks = {"replicate": self.replicate, "negative_control": self.negative_control}
+        return {"permutations": self.permutations, "annotations": words, **tasks}
+
+    @property
+    def _lags(self) -> Any:
+        return LAGS if self.request.lags is None else self.request.lags
+
+    def _request(self, task: str) -> Request:
+        """Another task has other onsets, so only its own events can align it."""
+        return replace(self.request, task=task, segments=None, align_event=None)
 
     @property
     def _tasks(self) -> dict[Kind, str]:
         tasks = {Kind.REPLICATION: self.replicate, Kind.CONTROL: self.negative_control}
         return {kind: task for kind, task in tasks.items() if task is not None}
 
-    def check_tasks(self, loading: Mapping[str, Any]) -> None:
+    def check_tasks(self) -> None:
         """Raise now, before any scan is read, if another task cannot be loaded."""
         if not self._tasks:
             return
-        keys = ("bids_dir", "space", "participant_label", "bids_filters")
-        names = [loading["task"], *self._tasks.values()]
-        found = [selected_task(task=name, **{key: loading[key] for key in keys}) for name in names]
+        found = [*map(selected_task, [self.request, *map(self._request, self._tasks.values())])]
         if len(set(found)) < len(found):
             raise InputError(
                 "--task, --replicate and --negative-control must name different tasks, and they "
@@ -77,7 +90,7 @@ class Inference:
         """Read and check the annotations, so that a mistake in them does not wait for the fit."""
         if self.annotations is None:
             return None
-        lag_steps(self.lags, views.tr, views.runs)
+        lag_steps(self._lags, views.tr, views.runs)
         return check_regressors(load_regressors(views, self.annotations), len(views.times))
 
     def run(
@@ -85,9 +98,8 @@ class Inference:
         model: MultiViewICA,
         views: Views,
         regressors: pd.DataFrame | None,
-        loading: Mapping[str, Any],
     ) -> Statistics:
-        """Test a fitted model. `loading` holds the arguments with which its views were loaded."""
+        """Test a fitted model."""
         if not self.permutations:
             return Statistics()
         found = evaluate(model, views, permutations=self.permutations)
@@ -97,10 +109,10 @@ class Inference:
         tables = {Kind.METRICS: metrics, Kind.SUBJECTS: found.subjects, Kind.ORDER: found.order}
         if regressors is not None:
             tables[Kind.ANNOTATIONS] = annotate(
-                model, regressors, lags=self.lags, permutations=self.permutations
+                model, regressors, lags=self._lags, permutations=self.permutations
             )
         for kind, task in self._tasks.items():
-            other, table, summary = self._other_task(model, task, loading)
+            other, table, summary = self._other_task(model, task)
             tables[kind], record[kind.name.title()] = table, summary
             matches = compare(model, other)
             if kind is Kind.REPLICATION:
@@ -118,12 +130,12 @@ class Inference:
         return Statistics(tables, record, found)
 
     def _other_task(
-        self, model: MultiViewICA, task: str, loading: Mapping[str, Any]
+        self, model: MultiViewICA, task: str
     ) -> tuple[MultiViewICA, pd.DataFrame, dict[str, Any]]:
         """Fit and test another task afresh, with as many components if its length allows."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            views = load_bids(**{**loading, "task": task})
+            views = load(self._request(task))
             k = min(model.n_components_, len(views.times) // 8) or "auto"
             other = fit_distinct(clone(model).set_params(n_components=k), views)
             found = evaluate(other, views, permutations=self.permutations)
@@ -132,7 +144,7 @@ class Inference:
                 warnings.warn(f"Task {task}: {warning.message}", warning.category, stacklevel=2)
         summary = {
             "task": task,
-            "subjects": list(views.labels),
+            "subjects": views.subjects,
             "components": other.n_components_,
             "significant": int(found.table.significant.sum()),
             "warnings": [str(warning.message) for warning in caught],

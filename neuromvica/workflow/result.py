@@ -30,7 +30,8 @@ class Analysis:
         The output folder, and every file of the result.
     group_files
         The group's files, by those kinds and ``"maps"``, ``"coverage"``, ``"weights"``,
-        ``"timeseries"``, ``"effect"``, ``"t"``, ``"p"``, ``"thresholded"``, ``"model"`` and
+        ``"channels"``, ``"timeseries"``,
+        ``"effect"``, ``"t"``, ``"p"``, ``"thresholded"``, ``"model"`` and
         ``"record"``. A kind that does not apply is absent.
     warnings
         The text of each warning about the data or the fit.

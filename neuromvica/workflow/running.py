@@ -10,15 +10,17 @@ import torch
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+from neuromvica.bids.request import PATHS, Request
 from neuromvica.errors import NeuromvicaWarning
 from neuromvica.report.files import as_json
 from neuromvica.spaces.files import read_json
 
 
-def on_record(request: Mapping[str, Any]) -> dict[str, Any]:
-    """A request as JSON values, alike however its paths and labels were spelled."""
-    settings = dict(request, device=str(request["device"]))
-    for key in ("bids_dir", "mask", "atlas", "model"):
+def on_record(request: Request, more: Mapping[str, Any]) -> dict[str, Any]:
+    """A request and more settings as JSON values, alike however paths and labels were spelled."""
+    settings = {**vars(request), **more, "device": str(more["device"])}
+    del settings["verbose"], settings["min_subjects"]
+    for key in (*PATHS, "model"):
         if settings.get(key) is not None:
             settings[key] = Path(settings[key]).expanduser().resolve()
     if isinstance(filters := settings["bids_filters"], str | Path):

@@ -9,7 +9,7 @@ from isal import igzip
 from nilearn.maskers import NiftiMasker
 
 from neuromvica import load_bids
-from neuromvica.bids.confounds import DEFAULT_COLUMNS
+from neuromvica.bids.strategies import MOTION, TISSUE
 from neuromvica.simulate import simulate_dataset
 
 STUDY = {"subjects": 4, "volumes": 300, "voxel_size": 3}
@@ -18,7 +18,7 @@ STUDY = {"subjects": 4, "volumes": 300, "voxel_size": 3}
 def with_nilearn(root: Path) -> None:
     for folder in root.glob("sub-*/func"):
         table = pd.read_csv(next(folder.glob("*confounds*.tsv")), sep="\t")
-        confounds = table[[*DEFAULT_COLUMNS, *table.filter(like="cosine")]]
+        confounds = table[[*MOTION, *TISSUE, *table.filter(like="cosine")]]
         masker = NiftiMasker(next(folder.glob("*mask.nii.gz")), standardize="zscore_sample").fit()
         masker.transform(next(folder.glob("*bold.nii.gz")), confounds=confounds)
 

@@ -94,11 +94,10 @@ def test_deeper_sidecars_win_and_those_of_other_files_do_not_apply(parcellated):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"RepetitionTime": 2.02}', "TR differs.*2 s in sub-01.*2.02 s in sub-02"),
         ('{"RepetitionTime": 2000}', "RepetitionTime in .*sub-02.* is 2000"),
         ('{"RepetitionTime": "2"}', "is '2'"),
-        ('{"VolumeTiming": [0, 1, 5]}', "sub-02.* gives VolumeTiming"),
-        ('{"StartTime": 6}', "StartTime differs"),
+        ('{"VolumeTiming": [0, 1, 5]}', "sub-02.* has 3 values"),
+        ('{"VolumeTiming": [0, 5, 1]}', "rising seconds"),
         ('{"RepetitionTime": 2,}', "sub-02_task-film_bold.json is not valid JSON"),
         ("[2]", "holds no JSON object"),
     ],
@@ -109,7 +108,7 @@ def test_bad_timing_is_an_error(parcellated, text, message):
         load_bids(parcellated.root)
 
 
-STORY = {"onset": [0, 21], "stim_file": ["a.wav", "a.wav"], "trial_type": ["music", "story"]}
+PICTURES = {"onset": [0, 21], "duration": [1, 1], "stim_file": ["a.png", "b.png"]}
 BLOCKS = {"onset": [0, 20, 40], "trial_type": ["face", "house", "face"]}
 
 
@@ -122,8 +121,8 @@ def with_events(study, usual, other):
 @pytest.mark.parametrize(
     ("usual", "change", "message"),
     [
-        (STORY, {"onset": [0, 15]}, "a.wav at 15 s"),
-        (STORY, {"stim_file": ["a.wav", "b.wav"]}, "differ in stim_file"),
+        (PICTURES, {"onset": [0, 15]}, "b.png at 15 s"),
+        (PICTURES, {"stim_file": ["a.png", "c.png"]}, "differ in stim_file"),
         (BLOCKS, {"onset": [6, 26, 46]}, "differ in onsets"),
         (BLOCKS, {"onset": [60, 80, 100]}, "differ in onsets"),
     ],
@@ -164,6 +163,6 @@ def test_another_order_a_small_delay_or_an_early_end_is_reported(parcellated, ot
 def test_events_pair_with_runs_whatever_their_padding(study):
     for subject, onset in ((1, 21), (2, 15)):
         study.series(f"sub-{subject}_task-film_run-1")
-        study.table(f"sub-{subject}_task-film_run-01_events.tsv", STORY | {"onset": [0, onset]})
+        study.table(f"sub-{subject}_task-film_run-01_events.tsv", PICTURES | {"onset": [0, onset]})
     with pytest.raises(InputError, match="differ in stim_file or its onset"):
         load_bids(study.root)

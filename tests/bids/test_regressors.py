@@ -85,7 +85,7 @@ def test_the_dataset_itself_is_the_default_and_constants_are_left_out(tmp_path):
 def test_a_regressor_is_the_overlap_of_events_with_volumes(tmp_path_factory, events):
     events, edges = [(10.0, 1.0), *events], np.arange(21) * 2.0 - 1
     text = "onset\tduration\n" + "".join(f"{a!r}\t{b!r}\n" for a, b in events)
-    found = event_regressors(write(tmp_path_factory.getbasetemp() / "e.tsv", text), edges)
+    found = event_regressors(write(tmp_path_factory.getbasetemp() / "e.tsv", text), edges, 50)
     expected = sum(np.diff(edges.clip(a, a + b)) for a, b in events) / 2
     np.testing.assert_allclose(found["event"], expected, atol=1e-9)
 

@@ -33,6 +33,8 @@ def unfetch(path):
 def test_an_open_choice_is_listed_and_can_be_made(fmriprep, scan, space, message, options):
     for subject in ("01", "02"):
         fmriprep.volumes(f"sub-{subject}_{scan}", space=f"space-{space}")
+        if "acq" in scan:
+            fmriprep.confounds(f"sub-{subject}_{scan}")
     with pytest.raises(InputError, match=message):
         load_bids(fmriprep.root)
     assert list(load_bids(fmriprep.root, **options)) == fmriprep.expected
@@ -109,14 +111,13 @@ def test_subjects_that_are_left_out_are_recorded(fmriprep):
     assert [entry["subject"] for entry in views.provenance["exclusions"]] == ["sub-03", "sub-04"]
 
 
-@pytest.mark.parametrize("inner", ["fmriprep", "derivatives/fmriprep", "derivatives/out/fmriprep"])
+@pytest.mark.parametrize("inner", ["xcp_d", "derivatives/fmriprep", "derivatives/out/fmriprep"])
 def test_a_parent_folder_points_to_the_derivative(fmriprep, tmp_path, inner):
     shutil.copytree(fmriprep.root, tmp_path / inner)
     with pytest.raises(InputError, match=f"Point to the derivative inside it: .*{inner}"):
         load_bids(tmp_path)
 
 
-def test_a_raw_dataset_is_recognised(study):
-    study.image("sub-01_task-film_bold.nii.gz", study.noise())
-    with pytest.raises(InputError, match=r"raw dataset\. Run fMRIPrep"):
-        load_bids(study.root)
+def test_the_layout_before_fmriprep_21_is_entered(fmriprep, tmp_path):
+    shutil.copytree(fmriprep.root, tmp_path / "fmriprep")
+    assert list(load_bids(tmp_path)) == fmriprep.expected

@@ -158,8 +158,3 @@ def test_data_beyond_memory_are_refused(fmriprep, monkeypatch):
     monkeypatch.setattr(resources, "memory_limit", lambda: 2 * 30 * 60 * 4)
     with pytest.raises(InputError, match=r"memory.*--participant-label"):
         load(fmriprep)
-
-
-def test_an_atlas_is_refused_for_volumes(fmriprep):
-    with pytest.raises(InputError, match=r"--atlas.*input is volumes"):
-        load(fmriprep, atlas=fmriprep.atlas())

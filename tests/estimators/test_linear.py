@@ -136,3 +136,11 @@ def test_the_gpu_agrees_with_the_cpu(wide):
     for views in (wide(width=700)[1], simulate_views(2, 3, 8000).views):
         cpu, gpu = (MultiViewICA(3, device=d).fit(views).shared_response_ for d in ("cpu", "cuda"))
         assert mcc(cpu, gpu) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore::neuromvica.errors.FitWarning")
+@pytest.mark.parametrize("n_views", [2, 3])
+def test_few_wide_views_stay_aligned_with_each_other(wide, n_views):
+    train, test = np.split(wide(n_views, 600, k=4)[1], [250], axis=1)
+    for pooling in ("auto", "none"):
+        assert MultiViewICA(4, mixing="linear", pooling=pooling).fit(train).score(test) > 0.8

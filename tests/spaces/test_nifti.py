@@ -30,7 +30,7 @@ def write(path, data=DATA, order="<", **fields):
 def read(path, space):
     bold = open_nifti(path)
     out = np.empty((bold.n_volumes, len(space.ids)), np.float32)
-    space.read(bold, None, out, np.arange(bold.n_volumes))
+    space.read(bold, None, None, out, np.arange(bold.n_volumes))
     return out
 
 

@@ -75,7 +75,7 @@ def test_other_spellings_of_the_same_request_replace_its_result(tmp_path, monkey
     ],
 )
 def test_mistakes_are_found_before_any_scan_is_read(analysis, monkeypatch, changes, message):
-    monkeypatch.setattr(workflow, "load_bids", lambda *_, **__: pytest.fail("read the scans"))
+    monkeypatch.setattr(workflow, "load", lambda *_, **__: pytest.fail("read the scans"))
     with pytest.raises(InputError, match=message):
         analyze(EXAMPLES / "volumes", analysis.output_dir, **{**QUICK, **changes})
 

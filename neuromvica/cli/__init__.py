@@ -1,0 +1,5 @@
+"""The ``neuromvica`` command. Heavy imports wait inside functions, so that help is instant."""
+
+from neuromvica.cli.main import main
+
+__all__ = ["main"]
