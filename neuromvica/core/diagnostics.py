@@ -8,7 +8,7 @@ from neuromvica.core.information import (
     gaussian_scores,
     information,
     negentropy,
-    pointwise_information,
+    scored_information,
 )
 from neuromvica.core.moments import TINY, average, covariance, paired, standardise
 
@@ -20,7 +20,9 @@ def dependence(outputs: Tensor, present: Tensor) -> Tensor:
     """(k,) the largest rank correlation of a component's value or size with another's."""
     k = outputs.shape[-1]
     scores = gaussian_scores(outputs, present)
-    both = torch.cat([scores, gaussian_scores(scores.abs(), present)], -1)
+    # The rank of a Gaussian score's size is known without sorting again.
+    ranks = (scores.abs() * 0.5**0.5).erf().clamp(edge := 0.5 / outputs.shape[1], 1 - edge)
+    both = torch.cat([scores, standardise(torch.special.ndtri(ranks), present)], -1)
     table = covariance(both, present).abs().view(-1, 2, k, 2, k).amax((1, 3))
     return (table * (1 - torch.eye(k).to(table))).amax(-1).mean(0)
 
@@ -70,9 +72,13 @@ def residual_conditions(
     """(k,) checks that the residuals from the mean are noise, as additive noise requires."""
     present = paired(present)
     scaled = outputs * present / fusion.loadings
-    mean = (scaled.sum(0) / present.sum(0).clamp_min(1)).expand_as(scaled)
+    mean = scaled.sum(0, keepdim=True) / present.sum(0).clamp_min(1)
     residuals = (scaled - mean) * present
-    nats = information(pointwise_information(residuals, mean, present), present, memory)
+    scores = (
+        gaussian_scores(residuals, present),
+        gaussian_scores(mean, present.amax(0, keepdim=True)),
+    )
+    nats = information(scored_information(*scores, present), present, memory)
     return {
         "residual_mean": average(residuals, present).abs().mean((0, 1)),
         "residual_correlation": pair_correlations(residuals, present).nanmean((1, 2)),

@@ -26,7 +26,13 @@ def pointwise_information(own: Tensor, partner: Tensor, present: Tensor) -> Tens
     partner's value and size. So views that are uncorrelated but swell together count too. The mean
     over time is a lower bound on mutual information, once `optimism` is taken off.
     """
-    u, v = (gaussian_scores(x, present).mT[:, :, None] for x in (own, partner))
+    own, partner = (gaussian_scores(x, present) for x in (own, partner))
+    return scored_information(own, partner, present)
+
+
+def scored_information(own: Tensor, partner: Tensor, present: Tensor) -> Tensor:
+    """`pointwise_information` of values that are `gaussian_scores` already."""
+    u, v = own.mT[:, :, None], partner.mT[:, :, None]
     mask = present.mT[:, None]
     design = torch.cat([torch.ones_like(v), v, (v * v + 0.25).sqrt()], -2) * mask
     inverse = torch.linalg.pinv(design @ design.mT, rtol=1e-5, hermitian=True)

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import torch
 from common import measure, options, show, timed
 from multiviewica import multiviewica
 
 from neuromvica import MultiViewICA
+from neuromvica.core.linear import unmix
 from neuromvica.metrics import amari_distance
 
 SAMPLES = 1000
@@ -35,11 +37,14 @@ def trial(case: tuple[str, int, float | None], seed: int) -> dict[str, Any]:
 
     auto = MultiViewICA(verbose=False).fit(views)
     model, seconds = timed(MultiViewICA(k, mixing="linear", verbose=False).fit, views)
+    white = torch.tensor(views / views.std(1, keepdims=True))
+    stage_b = timed(unmix, white, torch.ones_like(white[..., :1]), 0, False)[1]
     (_, theirs, _), their_seconds = timed(multiviewica, views.mT, random_state=seed)
     return {
         "ours": distance([np.linalg.inv(maps.T) for maps in model.maps_]),
         "theirs": distance(theirs),
         "seconds": seconds,
+        "stage_b": stage_b,
         "their_seconds": their_seconds,
         "auto_linear": auto.mixing_ == "linear",
         "auto_k": auto.n_components_ == k,
@@ -48,6 +53,8 @@ def trial(case: tuple[str, int, float | None], seed: int) -> dict[str, Any]:
 
 if __name__ == "__main__":
     rows = measure(trial, CASES, options(__doc__))
-    medians = {name: (name, "median") for name in ("ours", "theirs", "seconds", "their_seconds")}
+    medians = {
+        name: (name, "median") for name in ("ours", "theirs", "stage_b", "seconds", "their_seconds")
+    }
     counts = {name: (name, "sum") for name in ("auto_linear", "auto_k")}
     show(rows, **medians, our_worst=("ours", "max"), their_worst=("theirs", "max"), **counts)
