@@ -79,10 +79,13 @@ def read_events(path: Path) -> Events:
     onsets = table.numbers(["onset"])[:, 0]
     durations = table.numbers(["duration"])[:, 0] if table.find("duration") else 0 * onsets
     rows = zip(onsets.tolist(), stimuli, types, durations.tolist(), strict=True)
+    watched = {""} | {
+        file for file, kind in zip(stimuli, types, strict=True) if not RESPONSE.search(kind)
+    }
     events = (
         Event(onset, file and PureWindowsPath(file).as_posix(), kind, length if length > 0 else 0)
         for onset, file, kind, length in rows
-        if np.isfinite(onset) and (file or not RESPONSE.search(kind))
+        if np.isfinite(onset) and (not RESPONSE.search(kind) or file not in watched)
     )
     return tuple(sorted(set(events)))
 

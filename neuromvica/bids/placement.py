@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from neuromvica.bids.events import Events, check_events, find_events
 from neuromvica.bids.labels import join_by_label, natural_order
-from neuromvica.bids.messages import ALIGNING, FILTERS, Log
-from neuromvica.bids.pieces import Piece, Pieces, add_up, alike, by_subject, end_to_end
+from neuromvica.bids.messages import FILTERS, Log
+from neuromvica.bids.pieces import Piece, Pieces, without_overlap
 from neuromvica.bids.request import option
 from neuromvica.bids.runs import Run
 from neuromvica.bids.segment_table import read_segments
+from neuromvica.bids.splitting import add_up, check_splits, end_to_end, same_parts
 from neuromvica.bids.survey import Survey
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing
@@ -30,41 +31,55 @@ class Placement:
 
 def place(survey: Survey) -> Placement:
     """Use the table, else a named event, else stim_file, else the runs' labels."""
+    found = _place(survey)
+    return Placement(found.method, without_overlap(found.pieces, survey.log))
+
+
+def _place(survey: Survey) -> Placement:
     request, log = survey.request, survey.log
     if table := request.path("segments"):
-        return Placement("table", read_segments(table, survey.runs, log))
+        narrowed = bool(request.participant_label or request.bids_filters)
+        return Placement("table", read_segments(table, survey.runs, narrowed, log))
     runs = sorted(survey.runs, key=lambda run: natural_order(run.label))
     found = find_events(survey.sources, [run.file for run in runs])
     events = {run: found[run.file][1] if run.file in found else None for run in runs}
     if request.align_event:
-        pieces = _by_event(runs, events, request.align_event)
-        return Placement("event", _unless_split(pieces, log))
+        named = {run: _named(run, events[run] or (), request.align_event) for run in runs}
+        # Events of one name are still different stimuli where their files say so.
+        filed = all(event.stim_file for table in named.values() for event in table)
+        return Placement("event", (filed and _by_stimulus(named, log)) or _by_event(named, log))
     if pieces := _by_stimulus(events, log):
         return Placement("stim_file", pieces)
     if request.pair:  # Modalities are paired within a run, whatever other subjects saw.
         return Placement(BY_RUN, {run.label: [Piece(run)] for run in runs})
-    if add_up(whole := [Piece(run) for run in runs]) and not _same_parts(whole, log):
+    if add_up(whole := [Piece(run) for run in runs]) and not same_parts(whole, log):
         return Placement(BY_RUN, {"runs": end_to_end(whole)})
     joined = join_by_label(runs)
     for own in joined.values():
         tables = dict(found[run.file] for run in own if run.file in found)
         check_events(tables, own[0].tr, log)
+    check_splits(whole)
     return Placement(BY_RUN, {name: [*map(Piece, own)] for name, own in joined.items()})
 
 
-def _by_event(runs: list[Run], events: Mapping[Run, Events | None], name: str) -> Pieces:
+def _named(run: Run, events: Events, name: str) -> Events:
+    if named := tuple(event for event in events if event.trial_type.casefold() == name.casefold()):
+        return named
+    raise InputError(
+        f"The events of {run.file.path.name} have no trial_type {name!r}; they have "
+        f"{listing(sorted({event.trial_type for event in events})) or 'none'}. Correct "
+        f"{option('align_event')}, or give {option('raw_dir')}."
+    )
+
+
+def _by_event(events: Mapping[Run, Events], log: Log) -> Pieces:
+    own = {run: _pieces_of(run, table) for run, table in events.items()}
+    if add_up(whole := [x for parts in own.values() for x in parts]) and not same_parts(whole, log):
+        return {"runs": end_to_end(whole)}
     pieces: Pieces = {}
-    for label, own in join_by_label(runs).items():
-        for run in own:
-            table = events[run] or ()
-            named = tuple(e for e in table if e.trial_type.casefold() == name.casefold())
-            if not named:
-                kinds = listing(sorted({event.trial_type for event in table})) or "none"
-                raise InputError(
-                    f"The events of {run.file.path.name} have no trial_type {name!r}; they have "
-                    f"{kinds}. Correct {option('align_event')}, or give {option('raw_dir')}."
-                )
-            for count, piece in enumerate(_pieces_of(run, named), start=1):
+    for label, runs in join_by_label(list(events)).items():
+        for run in runs:
+            for count, piece in enumerate(own[run], start=1):
                 pieces.setdefault(label + f"_{count}" * (count > 1), []).append(piece)
     return pieces
 
@@ -108,32 +123,3 @@ def _by_stimulus(events: Mapping[Run, Events | None], log: Log) -> Pieces:
             log.note(f"{name} is in parts of unequal length, which are joined end to end.")
             long[name] = end_to_end(own)
     return long
-
-
-def _unless_split(pieces: Pieces, log: Log) -> Pieces:
-    whole = [piece for own in pieces.values() for piece in own]
-    return {"runs": end_to_end(whole)} if add_up(whole) and not _same_parts(whole, log) else pieces
-
-
-def _same_parts(pieces: list[Piece], log: Log) -> bool:
-    """Given pieces that add up, whether all subjects' are split at the same points."""
-    lengths = {name: [piece.length for piece in own] for name, own in by_subject(pieces).items()}
-
-    def agree(lists: list[list[float]]) -> bool:
-        same_count = len(set(map(len, lists))) == 1
-        return same_count and all(alike(x, pieces[0].run.tr) for x in zip(*lists, strict=True))
-
-    if agree(list(lengths.values())):
-        return True
-    examples = {tuple(round(x) for x in own): name for name, own in lengths.items()}
-    found = "; ".join(f"{name} has {own} s" for own, name in list(examples.items())[:3])
-    if agree([sorted(own) for own in lengths.values()]):
-        raise InputError(
-            f"Subjects have runs of the same lengths in another order ({found}), as when the order "
-            f"of stimuli is counterbalanced. {ALIGNING}"
-        )
-    log.warn(
-        f"Subjects' runs differ in length but add up to the same ({found}), so they are joined end "
-        f"to end, as one stimulus with no overlap. If it had any, give {option('segments')}."
-    )
-    return False

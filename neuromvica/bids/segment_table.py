@@ -21,14 +21,18 @@ _COLUMNS = {
 }
 
 
-def read_segments(path: Path, runs: list[Run], log: Log) -> Pieces:
-    """Read subject, segment and onset, with run, session, task and duration if they are there."""
+def read_segments(path: Path, runs: list[Run], narrowed: bool, log: Log) -> Pieces:
+    """Read subject, segment and onset, with run, session, task and duration if they are there.
+
+    Unless the selection is `narrowed`, a row that fits no run is a mistake.
+    """
     table = read_table(path, timed=False)
     table.strings(next(filter(table.find, _COLUMNS["sub"]), "subject"))  # raises if it is absent
     labels = {key: _labels(table, key) for key in _COLUMNS}
     names, onsets = table.spellings("segment"), table.numbers(["onset"])[:, 0]
     durations = table.numbers(["duration"])[:, 0] if table.find("duration") else onsets * np.nan
     placed: dict[Run, list[tuple[str, float, float]]] = {run: [] for run in runs}
+    strays = []
     for row, line in enumerate(table.rows):
         if (
             not (names[row] and labels["sub"][row] and np.isfinite(onsets[row]))
@@ -45,6 +49,10 @@ def read_segments(path: Path, runs: list[Run], log: Log) -> Pieces:
                 f"{path}: line {line} fits {listing(run.file.path.name for run in chosen)}. Say "
                 "which in the columns run and session."
             )
+        if not (chosen or narrowed) and _fits(
+            runs[0], {k: wanted[k] for k in wanted.keys() & {"task"}}
+        ):
+            strays.append(line)
         for run in chosen:
             if onsets[row] >= run.end:
                 raise InputError(
@@ -53,6 +61,8 @@ def read_segments(path: Path, runs: list[Run], log: Log) -> Pieces:
                 )
             placed[run].append((names[row], float(onsets[row]), float(durations[row])))
     _account(path, placed, log)
+    if strays:
+        log.warn(f"{path}: no run fits line {listing(strays)}. Check the labels and leading zeros.")
     pieces: Pieces = {name: [] for name in names}
     for run, rows in placed.items():
         for name, onset, duration in rows:

@@ -136,8 +136,8 @@ class Inputs:
             return array
         if not own.matches(layout):
             raise InputError(
-                f"{self.name(view)} is in {layout.name} with grid {layout.shape}, but was fitted "
-                f"in {own.name} with grid {own.shape}, or the affines differ. Load it as before."
+                f"{self.name(view)} is in {layout.name}, and was fitted in {own.name}. They differ "
+                "in space, atlas, grid or affine. Load it as before."
             )
         return own.take(array, layout)
 

@@ -122,7 +122,7 @@ class Inference:
             if count := table.significant.sum():
                 warnings.warn(
                     f"The negative control, task {task}, has {count} significant component(s). Its "
-                    "subjects share something, such as a response to the start of the scan or an "
+                    "views share something, such as a response to the start of the scan or an "
                     "artefact, which may be among this task's components too.",
                     FitWarning,
                     stacklevel=2,

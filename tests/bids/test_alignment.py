@@ -5,6 +5,7 @@ import warnings
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -112,7 +113,7 @@ def test_parts_of_one_file_start_separately_and_events_come_from_the_raw_dataset
         scan(study, f"{name}1", [("a", onset, 80)], np.arange(0, 120, 2.0), False)
         events = {"onset": [0, onset], "duration": [12, 80], "trial_type": ["music", "story"]}
         raw.table(f"{name}01_events.tsv", events | {"stim_file": "a.wav"})
-    for options, name in [({}, "a.wav:story"), ({"align_event": "Story"}, "run-1")]:
+    for options, name in [({}, "a.wav:story"), ({"align_event": "Story"}, "a.wav")]:
         views = load_bids(study.root, raw_dir=raw.root, **options)
         assert views.runs.tolist() == [name] * 40
         check(views, "a")
@@ -175,11 +176,13 @@ def test_the_table_overrides_events_and_its_mistakes_are_named(study):
     study.table("task-film_events.tsv", {"onset": [0], "duration": 140, "stim_file": "wrong"})
     rows = ["sub-01\t15\ta\t2\t50", "01\t15\tb\t75\t50", "02\trun-8\tB\t2\t50", "02\t08\ta\t75\t50"]
     text = "\ufeffSubject\tRun\tsegment\tonset\tduration\r\n" + "\r\n\r\n".join(
-        [*rows, "7\t1\tb\t0\t9"]
+        [*rows, "02\t1\tb\t0\t9"]
     )
     (path := study.path("segments.tsv")).write_text(text)
-    with pytest.warns(DataWarning, match="does not list sub-02_task-film_run-09"):
+    with pytest.warns(DataWarning) as caught:
         views = load_bids(study.root, segments=path)
+    assert "list sub-02_task-film_run-09" in str(caught[0].message)
+    assert "no run fits line 10" in str(caught[1].message)
     check(views)
     assert "run-09" in views.provenance["exclusions"][0]["file"]
     for old, new, cause in [
@@ -201,10 +204,52 @@ def test_other_stimuli_under_one_task_are_never_mixed(study, capsys):
     message = "sub-0, sub-1 had vodka; sub-2, sub-3 had original"
     with pytest.raises(InputError, match=message):
         load_bids(study.root)
+    with pytest.raises(InputError, match=message):
+        load_bids(study.root, align_event="story")
     assert main(["inspect", str(study.root)]) == 0
     assert message in capsys.readouterr().out
     study.find("sub-1*events.tsv").unlink()
     with pytest.raises(InputError, match=r"stim_file for sub-1.*--segments"):
+        load_bids(study.root)
+
+
+def test_no_volume_is_used_twice_and_responses_are_no_stimuli(study):
+    rows = [(10, 100, "video", "a"), (10.5, 100, "audio", "b"), (31, 0, "button_press", "a")]
+
+    def load(*more):
+        columns = ["onset", "duration", "trial_type", "stim_file"]
+        study.table(
+            "task-film_events.tsv", [dict(zip(columns, x, strict=True)) for x in (*rows, *more)]
+        )
+        return pd.Series(load_bids(study.root).runs).value_counts().to_dict()
+
+    for subject in range(2):
+        scan(study, f"sub-{subject}_task-film", [("a", 10, 100)], np.arange(0, 160, 2.0), False)
+    assert load() == {"a": 50}
+    assert load((100, 40, "video", "c")) == {"a": 45, "c": 20}
+    with pytest.raises(InputError, match="c and a lie one within the other"):
+        load((40, 40, "video", "c"))
+
+
+def test_events_without_durations_keep_their_onsets(study):
+    for subject, second in enumerate([70, 90]):
+        name = f"sub-{subject}_task-film"
+        scan(
+            study, name, [("run-1", 10, 44), ("run-1_2", second, 44)], np.arange(0, 150, 2.0), False
+        )
+        study.table(f"{name}_events.tsv", {"onset": [10, second], "trial_type": "clip"})
+    views = load_bids(study.root, align_event="clip")
+    first, second = (view[(views.runs == "run-1_2") & (views.times < 44)] for view in views)
+    assert np.corrcoef(first.T, second.T).diagonal(12).min() > 0.999
+
+
+def test_a_split_film_with_an_early_end_is_refused(study):
+    for subject, lengths in enumerate([(30, 70), (45, 55), (60, 40), (20, 70)]):
+        for run, length in enumerate(lengths):
+            study.series(
+                f"sub-{subject}_task-film_run-{run}", study.rng.standard_normal((length, 4))
+            )
+    with pytest.raises(InputError, match=r"split at different points.*--segments"):
         load_bids(study.root)
 
 

@@ -182,11 +182,33 @@ def test_shared_events_set_the_clock_where_there_are_no_triggers(eeg):
     events = root / "task-movie_events.tsv"
     events.write_text("onset\tduration\ttrial_type\n20\t0\tcue\n120\t0\tcue\n240\t0\tcue\n")
     np.testing.assert_allclose(load(cues), expected, atol=0.15)
+    shutil.copy(events, root / "sub-01/eeg/sub-01_task-other_events.tsv")
     with pytest.raises(InputError, match="Nothing sets the clock"):
         load([])
     events.write_text(events.read_text().replace("120", "125"))
     with pytest.raises(InputError, match="not equally spaced"):
         load(cues)
+
+
+def test_bad_time_is_missing_and_a_recording_serves_one_run(eeg):
+    root, lines, load, _ = eeg
+    (root / "sub-01/eeg/sub-01_task-movie_events.tsv").write_text("onset\tduration\n1\t1\n")
+    with pytest.warns(DataWarning, match="covers only 5"):
+        missing = np.isnan(load([*lines, "Bad Interval,move,8000,8000,0\n"])[:, 0])
+    assert missing[48:90].all() and not missing[:40].any()
+    for path in list(root.glob("sub-01/func/*")):
+        shutil.copy(path, str(path).replace("movie", "movie_dir-PA"))
+    with pytest.raises(InputError, match="fits several runs"):
+        load()
+
+
+@pytest.mark.parametrize(("task", "resting"), [("forrestgump", False), ("RestingState1", True)])
+def test_only_rest_is_taken_to_have_no_stimulus(study, task, resting):
+    study.series(f"sub-1_task-{task}")
+    continuous(study, f"task-{task}_physio", {"skin": slow(np.arange(60))}, 1)
+    assert (
+        load_bids(study.root, pair="physio", lags=(0, 0), tr=2).joined.phases is None
+    ) == resting
 
 
 def test_bad_channels_and_absent_recordings_are_left_out(eeg):

@@ -71,7 +71,8 @@ def by_triggers(
         raise InputError(
             f"{path} has {len(times)} {named[0]} markers over {np.ptp(times):.1f} s, but "
             f"{run.file.path.name} has {len(run)} volumes over {np.ptp(run.times):.1f} s, so it is "
-            "unclear which marks the first. Delete those of other scans, set "
+            "unclear which marks the first. Check that the file is whole, delete the markers of "
+            "other scans, set "
             f"NumberOfVolumesDiscardedByUser, or choose another with {option('trigger')}."
         )
     if not fitting:

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.signal.windows import hann
 
+from neuromvica.bids.names import BidsFile
 from neuromvica.bids.paired.traces import Trace
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import content_size
@@ -43,6 +44,7 @@ class Electrodes:
     kind: str
     raw: Any
     markers: dict[str, np.ndarray]
+    bad: list[tuple[float, float]]  # the onset and duration of each span that is annotated as bad
 
     @classmethod
     def open(cls, path: Path, kind: str) -> "Electrodes":
@@ -56,29 +58,28 @@ class Electrodes:
             raw = mne_bids.read_raw_bids(mne_bids.get_bids_path_from_fname(path, check=False))
             own = mne.io.read_raw(path)
             # An inherited events file is also the scan's, so it cannot be on this clock too.
-            if not any(path.parent.glob("*_events.tsv")):
-                raw.set_annotations(own.annotations)
+            name, tables = (
+                BidsFile.parse(path),
+                map(BidsFile.parse, path.parent.glob("*_events.tsv")),
+            )
+            listed = any(table.agrees(name, tuple(table.entities)) for table in tables)
             # Events files replace a file's own markers, and often leave the scanner's out.
-            markers = _annotations(own) | _annotations(raw)
+            markers = _annotations(own) | (_annotations(raw) if listed else {})
+            bad = [*_bad_spans(own), *(_bad_spans(raw) if listed else ())]
             if "stim" in raw:
                 events = mne.find_events(raw, shortest_event=1, initial_event=True)
                 seconds = (events[:, 0] - raw.first_samp) / raw.info["sfreq"]
                 coded = {str(code): seconds[events[:, 2] == code] for code in set(events[:, 2])}
                 markers = coded | markers
-        return cls(path, kind, raw, markers)
+        return cls(path, kind, raw, markers, bad)
 
     def trace(self) -> Trace:
         """Features of the good channels, unknown where the recording is annotated as bad."""
         with _reading(self.path):
             trace = self._haemoglobin() if self.kind == "nirs" else self._band_power()
-        seconds, notes = (
-            trace.start + np.arange(len(trace.values)) / trace.rate,
-            self.raw.annotations,
-        )
-        for onset, length, text in zip(notes.onset, notes.duration, notes.description, strict=True):
-            if text.lower().startswith("bad"):
-                middle = onset - self.raw.first_time + length / 2
-                trace.values[abs(seconds - middle) <= length / 2 + trace.start] = np.nan
+        seconds = trace.start + np.arange(len(trace.values)) / trace.rate
+        for onset, length in self.bad:  # a window reaches as far as its start is late
+            trace.values[abs(seconds - onset - length / 2) <= length / 2 + trace.start] = np.nan
         return trace
 
     def _good(self, raw: Any, types: tuple[str, ...]) -> list[str]:
@@ -134,6 +135,12 @@ def _annotations(raw: Any) -> dict[str, np.ndarray]:
     return {
         str(x): notes.onset[notes.description == x] - raw.first_time for x in set(notes.description)
     }
+
+
+def _bad_spans(raw: Any) -> list[tuple[float, float]]:
+    notes = raw.annotations
+    spans = zip(notes.onset - raw.first_time, notes.duration, notes.description, strict=True)
+    return [(at, length) for at, length, text in spans if text.lower().startswith("bad")]
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Join every run and its partner recordings along time."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
-from neuromvica.bids.messages import PARTICIPANTS, Log
+from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log
+from neuromvica.bids.paired.electrodes import EXTENSIONS
 from neuromvica.bids.paired.partners import Partner, partners_of
 from neuromvica.bids.paired.traces import lag_window, standardise
 from neuromvica.bids.pieces import Piece
@@ -23,7 +25,8 @@ from neuromvica.views import Joined, Views
 # Blood follows activity by some 5 s, and breathing by up to 20. NIRS sees the blood itself.
 DEFAULT_LAGS = {"physio": (-4, 20), "nirs": (-4, 4)}
 _NEURAL_LAGS = (0, 12)
-_LEAST_SAMPLES = 10
+_REST = re.compile(r"rest(ing)?(state)?((eyes)?(open|closed)|eo|ec)?\d*", re.IGNORECASE)
+_LEAST_SAMPLES, _COVERED = 10, 0.7
 Features = dict[tuple[str, str], np.ndarray]  # (volumes, lags) by channel and band
 
 
@@ -54,6 +57,12 @@ def find_partners(survey: Survey) -> dict[Run, list[Partner]]:
     for run in lacking:
         survey.log.exclude(run.subject, f"no {kind} recording", file=run.file.path.name)
     paired = {run: own for run, own in found.items() if own}
+    uses = Counter(partner.path for own in paired.values() for partner in own)
+    if kind in EXTENSIONS and (twice := [path for path, count in uses.items() if count > 1]):
+        raise InputError(
+            f"{twice[0]} fits several runs, and can have been recorded during only one. Select "
+            f"that run with {FILTERS}."
+        )
     first = next(iter(paired))
     if others := [
         r.subject for r in paired if r.recording.space.layout != first.recording.space.layout
@@ -82,7 +91,9 @@ def load_paired(survey: Survey, placement: Placement) -> Views:
     workers = Workers(request.nprocs, request.verbose)
     # MNE's logging and warnings are global, so its files are read in turn.
     reader = workers if kind in ("physio", "eyetrack", "stim") else Workers(1, request.verbose)
-    features = reader.map(lambda run: _features(run, partners[run], lags), runs, f"Reading {kind}")
+    features = reader.map(
+        lambda run: _features(run, partners[run], lags, log), runs, f"Reading {kind}"
+    )
     names = _common_names(runs, features, log)
     other = np.empty((ends[-1], len(names) * (1 if lags is None else len(lags))), np.float32)
     bold = np.empty((ends[-1], len(space.layout.ids)), np.float32)
@@ -106,6 +117,7 @@ def load_paired(survey: Survey, placement: Placement) -> Views:
     bold[:, 2 * np.sum(usable, axis=0) < len(runs)] = np.nan
     lengths = [len(x.volumes) for x in stretches]
     by_run = placement.method == BY_RUN
+    resting = by_run and kind != "stim" and bool(_REST.fullmatch(survey.entities["task"]))
     labels = [x.piece.run.label + ("" if by_run else f"_{x.segment}") for x in stretches]
     used = {run.label: [{"file": str(x.path), **x.clock} for x in partners[run]] for run in runs}
     return Views(
@@ -118,9 +130,7 @@ def load_paired(survey: Survey, placement: Placement) -> Views:
         entities=survey.entities | {"recording": kind},
         cleaning=survey.cleaning | {"pair": kind, "lags": wanted if lags is None else [*wanted]},
         provenance={"alignment": placement.method, "paired": used, **survey.provenance(runs)},
-        joined=_joined(
-            stretches, by_run, tr, kind != "stim" and "rest" in survey.entities["task"].lower()
-        ),
+        joined=_joined(stretches, by_run, tr, resting),
     )
 
 
@@ -135,7 +145,7 @@ def _stretches(placement: Placement, partners: dict[Run, list[Partner]]) -> list
     return sorted(found, key=lambda stretch: stretch.piece.run.subject)
 
 
-def _features(run: Run, partners: list[Partner], lags: np.ndarray | None) -> Features:
+def _features(run: Run, partners: list[Partner], lags: np.ndarray | None, log: Log) -> Features:
     traces = [trace for partner in partners if (trace := partner.read()).names]
     paths, names = listing(x.path for x in partners), [name for x in traces for name in x.names]
     if not names or len(set(names)) < len(names):
@@ -149,6 +159,11 @@ def _features(run: Run, partners: list[Partner], lags: np.ndarray | None) -> Fea
         raise InputError(
             f"{paths} is flat, or covers almost none of {run.file.path.name}. Check its StartTime, "
             f"SamplingFrequency and values, or leave the subject out with {PARTICIPANTS}."
+        )
+    if (share := np.isfinite(scores[run.kept, 0, 0]).mean()) < _COVERED:
+        log.warn(
+            f"{paths} covers only {share:.0%} of {run.file.path.name}, and the rest is missing. "
+            "Check its StartTime and SamplingFrequency."
         )
     return varying
 

@@ -90,8 +90,10 @@ def _electrode_file(root: Path, run: Run, kind: str, runs: list[Run]) -> BidsFil
     ]
     same = [file for file in files if file.agrees(run.file, ("ses",))]
     files = same or [f for f in files if f.get("ses") not in scanned and len(scanned) == 1]
-    if len(files) > 1:
-        files = [file for file in files if file.agrees(run.file, ("acq",))] or files
+    # An acq label describes the recording, unless the subject's scans have it too.
+    scans = {other.file.get("acq") for other in runs if other.subject == run.subject}
+    exact = [file for file in files if file.agrees(run.file, ("acq",))]
+    files = exact or [file for file in files if file.get("acq") not in scans - {None}]
     if len(files) > 1:
         raise InputError(
             f"{listing(file.path for file in files)} could each go with {run.file.path.name}. Keep "
