@@ -67,7 +67,7 @@ def without_overlap(pieces: Pieces, log: Log) -> Pieces:
         earlier, before = last.get(run, ("", None))
         if before is not None and begins < before.span[1] - 1e-3 * run.tr:
             if alike([begins, before.span[0]], run.tr) and alike([ends, before.span[1]], run.tr):
-                log.note(f"{max(name, earlier)} coincides with {min(name, earlier)}: they are one.")
+                log.note(f"{max(name, earlier)} coincides with {min(name, earlier)}, as one.")
                 if name >= earlier:
                     continue
                 kept[earlier].remove(before)

@@ -78,7 +78,10 @@ def fit(data: Data, settings: Settings, reference: int | None, progress: Progres
     if solution.split is not None and pairing.additive:
         train = solution.split.train.nonzero()[:, 0]
         maps = scalar_maps(
-            pairing.outputs(encoders, train), pairing.present[:, train], settings.seed
+            pairing.outputs(encoders, train),
+            pairing.present[:, train],
+            settings.seed,
+            settings.max_steps,
         )
         encoders = pairing.standardise([encoders[0].then(maps)], everything)
     outputs = pairing.outputs(encoders, everything)

@@ -18,7 +18,7 @@ _STEPS, _BATCH, _DEPTH = 200, 512, 3
 _Z_DISTORTED, _MIN_GAIN = 3.0, 0.2
 
 
-def scalar_maps(outputs: Tensor, present: Tensor, seed: int) -> Encoder:
+def scalar_maps(outputs: Tensor, present: Tensor, seed: int, max_steps: int) -> Encoder:
     """Fit monotone maps to (views, time, k) components of about unit variance."""
     n_views, n_samples, k = outputs.shape
     present, bumps = paired(present), spline.bumps(outputs)
@@ -43,7 +43,7 @@ def scalar_maps(outputs: Tensor, present: Tensor, seed: int) -> Encoder:
         cost = (costs * seen * (1 - 1 / count)).mean() * k
         return cost + spline.roughness(current.log_slopes) / n_samples
 
-    descend(loss, [([bends, shifts], 0.04), ([shape], 0.02)], _STEPS)
+    descend(loss, [([bends, shifts], 0.04), ([shape], 0.02)], min(_STEPS, max_steps))
     return maps()
 
 

@@ -1,7 +1,7 @@
 """Seconds to a held-out MCC of .97, beside the literal algorithm.
 
-Both start from the views, and both get their best training length in hindsight: the shortest of a
-ladder that reaches the target. Our time is that of a whole fit, with its checks and diagnostics.
+Both get their best training length in hindsight: the shortest of a ladder that reaches the target.
+Our time is that of a whole fit. The baseline's is its training alone, from our linear fit.
 """
 
 from dataclasses import replace
@@ -21,8 +21,8 @@ PROBLEMS = {
     "6 sources, 2 saturating layers": (6, 20_000, 2, "saturating"),
     "10 sources, 3 saturating layers": (10, 50_000, 3, "saturating"),
 }
-OUR_STEPS = (100, 200, 400, 600, 1000, 1400, 2200, 10_000)
-THEIR_STEPS = (1000, 2000, 4000, 8000, 16_000, 32_000)
+OUR_STEPS = (30, 50, 70, 100, 200, 400, 600, 1000, 1400, 2200, 10_000)
+THEIR_STEPS = (500, 1000, 2000, 4000, 8000, 16_000, 32_000)
 # The best of a search over rates from .001 to .05, batches and widths on these problems.
 TUNING = literal.Tuning(rate=0.02, batch=512, score_width=16)
 
