@@ -73,8 +73,8 @@ def without_overlap(pieces: Pieces, log: Log) -> Pieces:
                 kept[earlier].remove(before)
             elif ends <= before.span[1] or alike([begins, before.span[0]], run.tr):
                 raise InputError(
-                    f"In {run.file.path.name}, {name} and {earlier} lie one within the other, and a "
-                    "volume can be in only one segment. Choose by align_event= (--align-event), or "
+                    f"In {run.file.path.name}, {name} and {earlier} lie one within the other, but "
+                    "a volume has only one segment. Choose by align_event= (--align-event), or "
                     "give segments that do not overlap in segments= (--segments)."
                 )
             else:

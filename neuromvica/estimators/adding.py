@@ -22,13 +22,8 @@ from neuromvica.core.newcomer import (
 from neuromvica.core.settings import RankError, Settings
 from neuromvica.core.timing import Z_FOLLOWS, timing
 from neuromvica.errors import DataWarning, InputError
-from neuromvica.estimators.inputs import (
-    MIN_SAMPLES,
-    SAMPLES_PER_COMPONENT,
-    Inputs,
-    Timeline,
-    check_size,
-)
+from neuromvica.estimators.inputs import Inputs, Timeline
+from neuromvica.estimators.preparation import MIN_SAMPLES, SAMPLES_PER_COMPONENT, check_size
 from neuromvica.estimators.recording import Recording, as_matrix, run_numbers
 from neuromvica.estimators.storage import Fitted
 from neuromvica.views import Layout, Views

@@ -27,8 +27,8 @@ from neuromvica.estimators.arguments import (
     make_settings,
 )
 from neuromvica.estimators.findings import fit_warnings
-from neuromvica.estimators.inputs import prepare
 from neuromvica.estimators.maps import group_maps, own_maps, positive_skew_signs, view_maps
+from neuromvica.estimators.preparation import prepare
 from neuromvica.estimators.recording import Recording, as_components
 from neuromvica.progress import stages
 

@@ -12,8 +12,9 @@ from neuromvica.core.refit import Refitter
 from neuromvica.core.settings import Progress
 from neuromvica.errors import InputError
 from neuromvica.estimators.arguments import find_device
-from neuromvica.estimators.inputs import Inputs, Timeline, prepare
+from neuromvica.estimators.inputs import Inputs, Timeline
 from neuromvica.estimators.multiview import MultiViewICA
+from neuromvica.estimators.preparation import prepare
 from neuromvica.views import Views
 
 

@@ -14,8 +14,8 @@ from neuromvica.core.temporal import fit_series
 from neuromvica.errors import FitWarning, InputError
 from neuromvica.estimators.arguments import Options, find_device, make_settings
 from neuromvica.estimators.findings import temporal_warnings
-from neuromvica.estimators.inputs import MAX_SIDE, MIN_SAMPLES, SAMPLES_PER_COMPONENT
 from neuromvica.estimators.maps import positive_skew_signs
+from neuromvica.estimators.preparation import MAX_SIDE, MIN_SAMPLES, SAMPLES_PER_COMPONENT
 from neuromvica.estimators.recording import Recording, as_components, run_numbers
 from neuromvica.progress import stages
 
