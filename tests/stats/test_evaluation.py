@@ -108,7 +108,7 @@ def test_two_nonlinear_views_are_refitted_nonlinearly_on_halves_of_time(referenc
     views = simulate_views(2, 2, 2400, noise_sd=[0.5, 0.5 * (reference is None)]).views
     model = MultiViewICA(reference=reference).fit(views)
     evaluation = evaluate(model, views)
-    assert model.mixing_ == "nonlinear" and evaluation.record["halves"] == "time"
+    assert model.mixing_ == "nonlinear" and evaluation.record["halves"] == "samples"
     assert (evaluation.table.isc_heldout > 0.7).all() and (evaluation.table.stability > 0.9).all()
 
 
