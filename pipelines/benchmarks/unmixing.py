@@ -12,6 +12,7 @@ from neuromvica.core.linear import unmix
 from neuromvica.metrics import amari_distance
 
 SAMPLES = 1000
+NOISES = (0.1, 1.0, 3.0)  # the peer's setting, of which each case gets the best in hindsight
 CASES = [("laplace", 15, sd) for sd in (0.01, 0.1, 0.3, 0.5, 1.0, 2.0)]
 CASES += [("laplace", 40, 1.0), ("gaussian", 4, None), ("mixed", 4, None)]
 
@@ -39,13 +40,15 @@ def trial(case: tuple[str, int, float | None], seed: int) -> dict[str, Any]:
     model, seconds = timed(MultiViewICA(k, mixing="linear", verbose=False).fit, views)
     white = torch.tensor(views / views.std(1, keepdims=True))
     stage_b = timed(unmix, white, torch.ones_like(white[..., :1]), 0, False)[1]
-    (_, theirs, _), their_seconds = timed(multiviewica, views.mT, random_state=seed)
+    peer = {}
+    for noise in NOISES:
+        (_, theirs, _), spent = timed(multiviewica, views.mT, noise=noise, random_state=seed)
+        peer |= {f"theirs {noise}": distance(theirs), f"their seconds {noise}": spent}
     return {
         "ours": distance([np.linalg.inv(maps.T) for maps in model.maps_]),
-        "theirs": distance(theirs),
         "seconds": seconds,
         "stage_b": stage_b,
-        "their_seconds": their_seconds,
+        **peer,
         "auto_linear": auto.mixing_ == "linear",
         "auto_k": auto.n_components_ == k,
     }
@@ -53,6 +56,10 @@ def trial(case: tuple[str, int, float | None], seed: int) -> dict[str, Any]:
 
 if __name__ == "__main__":
     rows = measure(trial, CASES, options(__doc__))
+    best = rows.groupby("case")[[f"theirs {noise}" for noise in NOISES]].transform("median")
+    for column, name in (("theirs", "theirs"), ("their_seconds", "their seconds")):
+        chosen = zip(rows.index, best.to_numpy().argmin(1), strict=True)
+        rows[column] = [rows[f"{name} {NOISES[index]}"][row] for row, index in chosen]
     medians = {
         name: (name, "median") for name in ("ours", "theirs", "stage_b", "seconds", "their_seconds")
     }
