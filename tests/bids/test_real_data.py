@@ -61,6 +61,6 @@ def test_every_generation_of_confounds_is_read():
     assert len(paths) >= 6
     for path in paths:
         header, *rows = path.read_text().splitlines()
-        values, steady = read_confounds(path, "default", len(rows))
+        values, steady = read_confounds(path, "default", len(rows), None)
         assert values.shape[1] == 8 + header.lower().count("cosine")
         assert (~steady).sum() == header.lower().count("steady")
