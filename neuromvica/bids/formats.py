@@ -1,12 +1,12 @@
 """Open the selected series in whichever format they have."""
 
 from neuromvica.bids.dataset import Dataset
-from neuromvica.bids.messages import Log
+from neuromvica.bids.messages import Log, option
 from neuromvica.bids.names import BidsFile
 from neuromvica.bids.parcellation import parcellate
 from neuromvica.bids.parcels import open_parcels
 from neuromvica.bids.recording import Recording
-from neuromvica.bids.request import Request, option
+from neuromvica.bids.request import Request
 from neuromvica.bids.resources import Workers
 from neuromvica.bids.surfaces import open_cifti, open_gifti
 from neuromvica.bids.volumes import open_volumes

@@ -7,12 +7,18 @@ from dataclasses import dataclass, field
 
 from neuromvica.errors import DataWarning
 
-PARTICIPANTS = "participant_label= (--participant-label)"
+
+def option(name: str) -> str:
+    """How messages name an argument."""
+    return f"{name}= (--{name.replace('_', '-')})"
+
+
+PARTICIPANTS = option("participant_label")
 FILTERS = "bids_filters= (--bids-filter-file)"
-CONFOUNDS = "confounds= (--confounds)"
-MASK = "mask= (--mask)"
-ATLAS = "atlas= (--atlas)"
-TR = "tr= (--tr)"
+CONFOUNDS = option("confounds")
+MASK = option("mask")
+ATLAS = option("atlas")
+TR = option("tr")
 ALIGNING = (
     "Give the onsets: by events files with stim_file (raw_dir=, --raw-dir), by a trial type that "
     "marks the start (align_event=, --align-event), or in a table (segments=, --segments)."

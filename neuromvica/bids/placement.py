@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from neuromvica.bids.events import Events, check_events, find_events
 from neuromvica.bids.labels import join_by_label, natural_order
-from neuromvica.bids.messages import FILTERS, Log
+from neuromvica.bids.messages import FILTERS, Log, option
 from neuromvica.bids.pieces import Piece, Pieces, without_overlap
-from neuromvica.bids.request import option
 from neuromvica.bids.runs import Run
 from neuromvica.bids.segment_table import read_segments
 from neuromvica.bids.splitting import add_up, check_splits, end_to_end, same_parts
@@ -42,9 +41,9 @@ def _place(survey: Survey) -> Placement:
         return Placement("table", read_segments(table, survey.runs, narrowed, log))
     runs = sorted(survey.runs, key=lambda run: natural_order(run.label))
     found = find_events(survey.sources, [run.file for run in runs])
-    events = {run: found[run.file][1] if run.file in found else None for run in runs}
+    events = {run: found[run.file][1] if run.file in found else () for run in runs}
     if request.align_event:
-        named = {run: _named(run, events[run] or (), request.align_event) for run in runs}
+        named = {run: _named(run, events[run], request.align_event) for run in runs}
         # Events of one name are still different stimuli where their files say so.
         filed = all(event.stim_file for table in named.values() for event in table)
         return Placement("event", (filed and _by_stimulus(named, log)) or _by_event(named, log))
@@ -93,9 +92,9 @@ def _pieces_of(run: Run, events: Events) -> list[Piece]:
     return pieces
 
 
-def _by_stimulus(events: Mapping[Run, Events | None], log: Log) -> Pieces:
+def _by_stimulus(events: Mapping[Run, Events], log: Log) -> Pieces:
     """Nothing, unless long stimuli fill most of the time that any stimulus does."""
-    shown = {run: tuple(e for e in table or () if e.stim_file) for run, table in events.items()}
+    shown = {run: tuple(e for e in table if e.stim_file) for run, table in events.items()}
     # One file can hold several parts, such as music and then a story, that start separately.
     parts = [Counter(file for file, _ in {e[1:3] for e in table}) for table in shown.values()]
     divided = {file for counts in parts for file, count in counts.items() if count > 1}

@@ -12,13 +12,14 @@ import pandas as pd
 
 from neuromvica.bids.continuous import Continuous
 from neuromvica.bids.dataset import Dataset
+from neuromvica.bids.messages import option
 from neuromvica.bids.names import BidsFile
 from neuromvica.bids.stimuli import Regressors, event_regressors, stim_regressors
 from neuromvica.errors import DataWarning, InputError
 from neuromvica.spaces.files import listing
 from neuromvica.views import Views
 
-OPTION = "annotations= (--annotations)"
+OPTION = option("annotations")
 LEAST_SAMPLES = 20
 Key = tuple[str, str, str]  # "events" or "stim", the recording label, and the regressor's name
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from neuromvica.bids.confounds import parse_confounds
 from neuromvica.bids.filters import Filters, make_filters
-from neuromvica.bids.messages import TR
+from neuromvica.bids.messages import TR, option
 from neuromvica.bids.resources import Workers
 from neuromvica.bids.timing import check_tr
 from neuromvica.errors import InputError
@@ -73,11 +73,6 @@ class Request:
         """One of `PATHS`, made absolute."""
         value = getattr(self, name)
         return None if value is None else absolute(value)
-
-
-def option(name: str) -> str:
-    """How messages name an argument."""
-    return f"{name}= (--{name.replace('_', '-')})"
 
 
 def absolute(path: PathLike) -> Path:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median_low
 from typing import Any
 
@@ -58,7 +59,7 @@ class Segment:
     times: np.ndarray
     showings: list[Showing]
 
-    @property
+    @cached_property
     def subjects(self) -> list[str]:
         """Those who have some of it."""
         return list(dict.fromkeys(showing.piece.run.subject for showing in self.showings))

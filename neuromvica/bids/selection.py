@@ -5,12 +5,12 @@ from pathlib import Path
 
 from neuromvica.bids.dataset import Dataset
 from neuromvica.bids.filters import ANY, LONG_NAMES, Filters, passes
-from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log, filter_example
+from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log, filter_example, option
 from neuromvica.bids.names import NATIVE, SCAN_ENTITIES, BidsFile
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing
 
-OPTIONS = {"sub": PARTICIPANTS, "task": "task= (--task)", "space": "space= (--space)"}
+OPTIONS = {"sub": PARTICIPANTS, "task": option("task"), "space": option("space")}
 MOST_LISTED = 40
 
 # What to take, if the dataset has it, unless a filter names the entity.
@@ -86,9 +86,9 @@ def _spell(key: str, values: Iterable[str | None]) -> str:
 def _require_one(files: list[BidsFile], key: str) -> None:
     values = {file.get(key) for file in files}
     if len(values) > 1:
-        option = OPTIONS.get(key) or filter_example({key: min(filter(None, values))})
+        remedy = OPTIONS.get(key) or filter_example({key: min(filter(None, values))})
         raise InputError(
-            f"The dataset has more than one {key}: {_spell(key, values)}. Choose one with {option}."
+            f"The dataset has more than one {key}: {_spell(key, values)}. Choose one with {remedy}."
         )
 
 

@@ -4,9 +4,8 @@ import math
 from dataclasses import replace
 from statistics import median
 
-from neuromvica.bids.messages import ALIGNING, Log
+from neuromvica.bids.messages import ALIGNING, Log, option
 from neuromvica.bids.pieces import Piece, alike, by_subject
-from neuromvica.bids.request import option
 from neuromvica.errors import InputError
 
 

@@ -11,10 +11,10 @@ from neuromvica.bids.confounds import (
 )
 from neuromvica.bids.dataset import Dataset
 from neuromvica.bids.formats import open_recordings
-from neuromvica.bids.messages import Log
+from neuromvica.bids.messages import Log, option
 from neuromvica.bids.names import BidsFile
 from neuromvica.bids.outliers import find_outliers
-from neuromvica.bids.request import Request, absolute, option
+from neuromvica.bids.request import Request, absolute
 from neuromvica.bids.runs import Run, plan_run
 from neuromvica.bids.selection import select
 from neuromvica.bids.strategies import Confounds

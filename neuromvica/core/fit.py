@@ -96,16 +96,17 @@ def fit(data: Data, settings: Settings, reference: int | None, progress: Progres
     outputs, fusion = outputs[places][..., order], found.fusion.select(places)
     shared, seen = fusion.posterior_mean(outputs[..., :k], data.present), data.present.amax(0)
     scale = 1 / deviation(shared, seen)[0]
-    found_coders = []
+    coders, errors, pools = [], [], plan.pools and solution.split is None
     for view, place in enumerate(places):
         progress("Estimating the maps", view / n_views)
         predicts = reference is not None and view != reference
-        found_coders.append(
-            _coder(data, plan, view, stacked[place], outputs[view], shared * scale, predicts)
+        coder, error = _coder(
+            data, plan, view, stacked[place], outputs[view], shared * scale, predicts, pools
         )
-    coders = [coder for coder, _ in found_coders]
-    if plan.pools and solution.split is None:
-        coders = pool_maps(coders, [errors for _, errors in found_coders])
+        coders.append(coder)
+        errors.append(error)
+    if pools:
+        coders = pool_maps(coders, errors)
     model = Model(coders, Fusion(fusion.loadings.cpu(), fusion.weights.cpu()), scale.cpu())
     response = model.fuse(list(range(n_views)), outputs[..., :k].cpu(), data.present.cpu())
     return Fit(model, response, record)
@@ -131,9 +132,16 @@ def summarise_data(data: Data, progress: Progress) -> Summary:
 
 
 def _coder(
-    data: Data, plan: Plan, view: int, encoder: Encoder, own: Tensor, shared: Tensor, predicts: bool
+    data: Data,
+    plan: Plan,
+    view: int,
+    encoder: Encoder,
+    own: Tensor,
+    shared: Tensor,
+    predicts: bool,
+    pools: bool,
 ) -> tuple[Coder, Tensor]:
-    """Read a view again, for its coder and its maps' errors. `own` is its outputs."""
+    """Read a view again, for its coder and, to pool maps, their errors. `own` is its outputs."""
     values, deviations = data.read(view)
     present, k = data.present[view], shared.shape[1]
     filters = plan.reduction.filters(plan.summary, view, values)[:, : encoder.width]
@@ -153,7 +161,7 @@ def _coder(
     patterns = patterns if len(points) else patterns[:k]
     encoder = encoder.to(torch.device("cpu"))
     coder = Coder(filters.cpu(), patterns.cpu(), deviations.cpu(), encoder, points.cpu())
-    return coder, sampling_error(courses, values, rows).cpu()
+    return coder, sampling_error(courses, values, rows).cpu() if pools else torch.zeros(0)
 
 
 def _nothing(data: Data, record: dict[str, Any]) -> Fit:

@@ -8,6 +8,7 @@ from torch import Tensor
 from neuromvica.core.descent import minimise
 from neuromvica.core.information import gaussian_scores, negentropy, pointwise_information
 from neuromvica.core.moments import (
+    best_pairs,
     centre,
     covariance,
     inverse_root,
@@ -121,10 +122,6 @@ def _unmix_apart(views: Tensor, present: Tensor, memory: int, precise: bool) -> 
     matrices = torch.cat([found.matrices for found in alone])
     sizes = gaussian_scores((views @ matrices).abs(), present)
     for matrix, table in zip(matrices, sizes[present.sum((1, 2)).argmax()].T @ sizes, strict=True):
-        order = list(range(len(table)))
-        for _ in range(len(table)):
-            component, match = divmod(int(table.argmax()), len(table))
-            order[component] = match
-            table[component], table[:, match] = -torch.inf, -torch.inf
+        order = [match for _, match in sorted(best_pairs(table))]
         matrix.copy_(matrix[:, order])
     return Unmixing(matrices, sum(f.iterations for f in alone), all(f.converged for f in alone))

@@ -89,3 +89,13 @@ def regress(design: Tensor, targets: Tensor) -> Tensor:
     exact = design.double()
     inverse = torch.linalg.pinv(exact.mT @ exact, rtol=1e-12, hermitian=True)
     return (inverse @ exact.mT).to(targets.dtype) @ targets
+
+
+def best_pairs(table: Tensor) -> list[tuple[int, int]]:
+    """Pair a square table's rows with its columns, taking the largest remaining entry each time."""
+    table, pairs = table.clone(), []
+    for _ in range(len(table)):
+        row, column = divmod(int(table.argmax()), len(table))
+        pairs.append((row, column))
+        table[row], table[:, column] = -torch.inf, -torch.inf
+    return pairs

@@ -10,7 +10,15 @@ from torch import Tensor
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.fit import Data, fit
 from neuromvica.core.model import Coder, Model
-from neuromvica.core.moments import TINY, average, centre, deviation, regress, standardise
+from neuromvica.core.moments import (
+    TINY,
+    average,
+    best_pairs,
+    centre,
+    deviation,
+    regress,
+    standardise,
+)
 from neuromvica.core.patterns import (
     group_mean,
     sampling_error,
@@ -116,10 +124,8 @@ def by_training(view: Newcomer, shared: Tensor, both: Tensor, settings: Settings
     settings = replace(settings, n_components=k, mixing="auto")
     coder = fit(data, settings, None if width == k else 0, silent).model.coders[1]
     table, turn = components(coder, view, both)[:, :k].T @ shared, torch.zeros(k, k)
-    for _ in range(k):
-        found, wanted = divmod(int(table.abs().argmax()), k)
+    for found, wanted in best_pairs(table.abs()):
         turn[found, wanted] = float(table[found, wanted].sign())
-        table[found], table[:, wanted] = 0, 0
     return coder.turned(turn)
 
 

@@ -96,6 +96,10 @@ class Inputs:
         labels = f", or one of {', '.join(self.labels)}" if self.labels else ""
         raise InputError(f"{argument} is {view!r}. Use a position from 0 to {count - 1}{labels}.")
 
+    def seen(self, view: int, recording: Recording) -> np.ndarray:
+        """Whether each of a recording's present rows was among a view's training samples."""
+        return np.isin(recording.signatures(self.means[view]), self.signatures[view])
+
     def match(self, views: Any) -> Iterator[tuple[int, Recording]]:
         """Each given view's position in the model, and its data in the model's columns."""
         if isinstance(views, Views) and self.layouts is not None:

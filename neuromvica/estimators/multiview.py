@@ -264,9 +264,7 @@ class MultiViewICA(BaseEstimator):
             outputs.append(self._fitted.model.encode(view, centred).cpu())
             rows.append(torch.from_numpy(recording.rows))
             if warn_if_seen:
-                seen.append(
-                    np.isin(recording.signatures(inputs.means[view]), inputs.signatures[view])
-                )
+                seen.append(inputs.seen(view, recording))
         if warn_if_seen and np.concatenate(seen).sum() > _SEEN * sum(map(len, seen)):
             warnings.warn(
                 "This score is inflated, as the model was fitted on these samples: even views that "

@@ -35,11 +35,12 @@ class OutOfFold:
 
 def out_of_fold(refitter: Refitter, response: Tensor, progress: Progress) -> OutOfFold:
     """Refit without each block of time in turn. `response` is the model's, (time, k)."""
-    # A view whose only run is one block could not be tested, so the blocks may have to be shorter.
-    choices = [refitter.clock.folds(blocks) for blocks in (1, 2, 3)]
-    folds = max(choices, key=lambda folds: sum(sum(refitter.can_learn(x.train)) for x in folds))
     if (crossed := refitter.clock.crossed()) is not None:
         folds = [split for row in crossed for split in row if split.test.any()]
+    else:
+        # A view whose only run is one block could not be tested, so blocks may have to be shorter.
+        choices = [refitter.clock.folds(blocks) for blocks in (1, 2, 3)]
+        folds = max(choices, key=lambda folds: sum(sum(refitter.can_learn(x.train)) for x in folds))
     views = list(range(len(refitter.present)))
     matched, aligned = response.new_zeros(2, len(views), *response.shape)
     present = torch.zeros_like(refitter.present)

@@ -169,8 +169,7 @@ def _check_identity(model: MultiViewICA, views: Views, trained: np.ndarray) -> N
     """Other data under a fitted subject's label, task and run may well be another person's."""
     inputs, strangers = model._fitted.inputs, []
     for view, recording in inputs.match(views):
-        seen = np.isin(recording.signatures(inputs.means[view]), inputs.signatures[view])
-        if not seen.any() and trained[recording.rows].any():
+        if not inputs.seen(view, recording).any() and trained[recording.rows].any():
             strangers.append(recording.name)
     if strangers and views.entities == inputs.timeline.entities:
         warnings.warn(

@@ -103,7 +103,7 @@ def test_rest_is_validated_on_other_subjects_or_on_other_time(study, subjects, h
 def test_resampling_removes_what_would_alias_and_the_response_is_causal():
     seconds, times = np.arange(0, 200, 0.02), np.arange(20, 180, 2.0)
     values = np.c_[slow(seconds) + 5 * np.cos(np.pi * seconds), abs(seconds - 100) < 0.5]
-    trace = Trace([("a", ""), ("b", "")], values, 50, 0, [])
+    trace = Trace([("a", ""), ("b", "")], values, 50, 0)
     lagged = trace.at(times, 2, np.array([3.0]))[:, 0, 0]
     np.testing.assert_allclose(
         lagged - lagged.mean(), slow(times - 3) - slow(times - 3).mean(), atol=0.06

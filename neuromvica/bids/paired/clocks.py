@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from neuromvica.bids.events import Events
-from neuromvica.bids.messages import Log
-from neuromvica.bids.request import option
+from neuromvica.bids.messages import Log, option
 from neuromvica.bids.runs import Run
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing

@@ -111,7 +111,7 @@ class Electrodes:
         power = np.concatenate(powers).reshape(-1, len(channels) * len(bands))
         values = np.log(np.where(power > 0, power, np.nan))
         names = [(channel, band) for channel in channels for band in bands]
-        return Trace(names, values, rate / hop, (size - 1) / rate / 2, [self.path])
+        return Trace(names, values, rate / hop, (size - 1) / rate / 2)
 
     def _haemoglobin(self) -> Trace:
         from mne.preprocessing import nirs
@@ -127,7 +127,7 @@ class Electrodes:
         raw.info["bads"] = [name for name in raw.ch_names if name.split()[0] in bad]
         channels = self._good(raw, ("hbo", "hbr"))
         names = [(name.rpartition(" ")[0], name.rpartition(" ")[2]) for name in channels]
-        return Trace(names, 1e6 * raw.get_data(channels).T, raw.info["sfreq"], 0.0, [self.path])
+        return Trace(names, 1e6 * raw.get_data(channels).T, raw.info["sfreq"], 0.0)
 
 
 def _annotations(raw: Any) -> dict[str, np.ndarray]:

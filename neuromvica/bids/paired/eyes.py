@@ -56,7 +56,7 @@ def eye_trace(recording: Continuous, log: Log) -> Trace:
     table[lost, :-1] = np.nan
     eye = recording.sidecar.get("RecordedEye") or BidsFile.parse(recording.path).get("recording")
     names = [(title, str(eye or "")) for title in (*features, "blink")]
-    return Trace(names, table, rate, recording.start, [recording.path])
+    return Trace(names, table, rate, recording.start)
 
 
 def _logged_blinks(recording: Continuous, stamps: np.ndarray | None, length: int) -> np.ndarray:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log
+from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log, option
 from neuromvica.bids.paired.electrodes import EXTENSIONS
 from neuromvica.bids.paired.partners import Partner, partners_of
 from neuromvica.bids.paired.traces import lag_window, standardise
 from neuromvica.bids.pieces import Piece
 from neuromvica.bids.placement import BY_RUN, Placement
-from neuromvica.bids.request import option
 from neuromvica.bids.resources import Workers, require_memory
 from neuromvica.bids.runs import Run
 from neuromvica.bids.segments import common_tr
@@ -90,7 +89,7 @@ def load_paired(survey: Survey, placement: Placement) -> Views:
     require_memory(4 * int(ends[-1]) * len(space.layout.ids), "The cleaned data")
     workers = Workers(request.nprocs, request.verbose)
     # MNE's logging and warnings are global, so its files are read in turn.
-    reader = workers if kind in ("physio", "eyetrack", "stim") else Workers(1, request.verbose)
+    reader = Workers(1, request.verbose) if kind in EXTENSIONS else workers
     features = reader.map(
         lambda run: _features(run, partners[run], lags, log), runs, f"Reading {kind}"
     )

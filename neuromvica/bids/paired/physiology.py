@@ -20,7 +20,7 @@ _BREATH_WINDOW_SECONDS = 6.0
 def stim_trace(recording: Continuous, log: Log) -> Trace:
     """Every column as it is."""
     names = [(name, "") for name in recording.columns]
-    return Trace(names, recording.read(), recording.rate, recording.start, [recording.path])
+    return Trace(names, recording.read(), recording.rate, recording.start)
 
 
 def physio_trace(recording: Continuous, log: Log) -> Trace:
@@ -38,7 +38,7 @@ def physio_trace(recording: Continuous, log: Log) -> Trace:
     titles = [title for title, _ in features]
     names = [(title, name * (titles.count(title) > 1)) for title, name in features]
     values = np.reshape(list(features.values()), (len(names), -1 if names else 2)).T
-    return Trace(names, values, rate, recording.start, [recording.path])
+    return Trace(names, values, rate, recording.start)
 
 
 def heart_rate(trace: np.ndarray, rate: float) -> np.ndarray:

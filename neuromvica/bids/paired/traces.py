@@ -3,19 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.signal import fftconvolve
 from scipy.special import gamma
 
-from neuromvica.bids.request import option
+from neuromvica.bids.messages import option
 from neuromvica.errors import InputError
 
 HRF = "hrf"
 MOST_LAGS, LONGEST_LAG = 24, 60.0
-_KNOWN = 0.75  # the share of a filter's span, or of a row's lags, that must have been recorded
+_KNOWN = 0.75  # the share of a row's lags that must have been recorded
 _HRF_SECONDS = 32.0
 
 
@@ -31,15 +30,12 @@ class Trace:
         The first sample's second on the recording's own clock.
     clock
         From the scanner's seconds to the recording's.
-    sources
-        The files that were read.
     """
 
     names: list[tuple[str, str]]
     values: np.ndarray
     rate: float
     start: float
-    sources: list[Path]
     clock: Callable[[np.ndarray], np.ndarray] = np.asarray
 
     def at(self, times: np.ndarray, tr: float, lags: np.ndarray | None) -> np.ndarray:
