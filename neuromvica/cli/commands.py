@@ -11,6 +11,7 @@ from neuromvica.cli.options import (
     FLAT,
     LIST,
     MODEL,
+    OUTPUT,
     SELECTION,
     TESTS,
     Preparation,
@@ -62,6 +63,7 @@ def run(
     annotations: Annotated[list[str] | None, TESTS, LIST] = None,
     replicate: Annotated[str | None, TESTS] = None,
     negative_control: Annotated[str | None, TESTS] = None,
+    no_report: Annotated[bool, OUTPUT] = False,
     running: Annotated[Running, FLAT] = _RUNNING,
 ) -> None:
     """Find the independent components that subjects, or two modalities, share in a BIDS dataset.
@@ -88,6 +90,8 @@ def run(
         Another task to fit independently, whose components are matched with these.
     negative_control
         A task, such as rest, in which nothing should be shared.
+    no_report
+        Write no HTML report.
     """
     if analysis_level == "participant":
         raise InputError(
@@ -107,6 +111,7 @@ def run(
         annotations=annotations,
         replicate=replicate,
         negative_control=negative_control,
+        report=not no_report,
         **selection.arguments(),
         **preparation.arguments(),
         **running.arguments(),

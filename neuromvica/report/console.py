@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _ROWS = 10
 _FILE_TITLES = {
+    "report": "Report",
     "maps": "Group maps",
     "thresholded": "Thresholded maps",
     "weights": "Group weights",

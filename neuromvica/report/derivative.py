@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from neuromvica.progress import track
 from neuromvica.report import contents
-from neuromvica.report.files import write_json, write_table
+from neuromvica.report.files import write_json, write_table, write_text
 from neuromvica.report.folder import check_folder, describe
 from neuromvica.report.names import SUBJECT_KINDS, Kind, Names
 from neuromvica.report.record import make_record, replaceable_files
@@ -79,16 +79,25 @@ class Derivative:
         """
         statistics = statistics or Statistics()
         with staged(self.root, self.check()) as stage:
-            self._write_components(stage, found or self._own_components(model), workers, verbose)
+            found = found or self._own_components(model)
+            self._write_components(stage, found, workers, verbose)
             statistics.write(stage, self.names(), self.views.spaces[0])
             if self.views.joined:
                 weights = contents.channel_weights(model, self.views)
                 write_table(stage / self.names().path(Kind.CHANNELS), weights)
             model.save(stage / self.names().path(Kind.MODEL))
             record = self.names().path(Kind.RECORD)
+            details = {
+                **make_record(model, self.views, self.settings, warnings),
+                **statistics.record,
+            }
+            if self.settings.get("report"):
+                from neuromvica.report.page import render  # matplotlib is slow to import
+
+                page = render(model, self.views, found, statistics, details)
+                write_text(stage / self.names().path(Kind.REPORT), page)
             written = sorted([*list_files(stage), record])
-            details = make_record(model, self.views, self.settings, warnings)
-            write_json(stage / record, {**details, **statistics.record, "Files": written})
+            write_json(stage / record, {**details, "Files": written})
             describe(stage, self.root, self._dataset)
         return [self.root / name for name in written]
 

@@ -37,6 +37,7 @@ class Kind(Enum):
     WEIGHTS = "components.tsv"
     TIMESERIES = "timeseries.tsv"
     CHANNELS = "weights.tsv"
+    REPORT = "report.html"
     MODEL = "model.safetensors"
     RECORD = "decomposition.json"
     METRICS = "metrics.tsv"
@@ -63,7 +64,10 @@ class Kind(Enum):
 SUBJECT_KINDS = (Kind.MAPS, Kind.COVERAGE, Kind.WEIGHTS, Kind.TIMESERIES)
 RECORD_PATTERN = f"{GROUP}/*_{Kind.RECORD.value}"
 # Released BIDS has none of these suffixes. Its validator misreads a folder with a trailing slash.
-IGNORED = [GROUP, *dict.fromkeys(f"*_{kind.value.split('.')[0]}.*" for kind in SUBJECT_KINDS)]
+IGNORED = [
+    GROUP,
+    *dict.fromkeys(f"*_{kind.value.split('.')[0]}.*" for kind in (*SUBJECT_KINDS, Kind.REPORT)),
+]
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ class Names:
             if key in entities and (kind.is_image or key not in _IMAGE_ONLY)
         }
         subject = [*(pairs[key] for key in ("sub", "ses") if key in pairs), "func"]
-        folders = subject if "sub" in pairs else [GROUP]
+        folders = subject if "sub" in pairs else [] if kind is Kind.REPORT else [GROUP]
         ending = kind.value if kind.value[0].isupper() else f"_{kind.value}"
         return "/".join(
             [*folders, "_".join(pairs.values()) + ending.replace(".nii.gz", self.extension)]

@@ -31,6 +31,7 @@ def analyze(
     annotations: str | Path | Sequence[str | Path] | None = None,
     replicate: str | None = None,
     negative_control: str | None = None,
+    report: bool = True,
     output_label: str | None = None,
     overwrite: bool = False,
     device: str = "auto",
@@ -55,6 +56,8 @@ def analyze(
         Stimulus regressors, as for `load_regressors`. ``lags`` gives their range of delays.
     replicate, negative_control
         Another task to fit independently, in which the components should, or should not, be found.
+    report
+        Whether to write the HTML report.
     output_label
         Letters and digits that follow ``desc-mvica`` in every name, to keep analyses apart.
     overwrite
@@ -80,8 +83,8 @@ def analyze(
     model.check_params()
     request = Request(bids_dir, **loading, nprocs=nprocs, verbose=verbose)
     inference = Inference(request, permutations, annotations, replicate, negative_control)
-    asked = {**_model_settings(model), **inference.settings, "output_label": output_label}
-    settings = on_record(request, asked)
+    asked = {**_model_settings(model), **inference.settings}
+    settings = on_record(request, asked | {"report": report, "output_label": output_label})
     if not overwrite:
         check_same_selection(root, settings)
     inference.check_tasks()

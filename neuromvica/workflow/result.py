@@ -31,7 +31,7 @@ class Analysis:
     group_files
         The group's files, by those kinds and ``"maps"``, ``"coverage"``, ``"weights"``,
         ``"channels"``, ``"timeseries"``,
-        ``"effect"``, ``"t"``, ``"p"``, ``"thresholded"``, ``"model"`` and
+        ``"effect"``, ``"t"``, ``"p"``, ``"thresholded"``, ``"report"``, ``"model"`` and
         ``"record"``. A kind that does not apply is absent.
     warnings
         The text of each warning about the data or the fit.

@@ -32,7 +32,7 @@ def read_series(path):
 def test_the_files_are_the_fitted_model(analysis):
     model, views, files = analysis.model, analysis.views, analysis.group_files
     assert set(files) == {
-        *("maps", "coverage", "timeseries", "model", "record"),
+        *("maps", "coverage", "timeseries", "model", "record", "report"),
         *("metrics", "subjects", "order", "effect", "t", "p", "thresholded"),
     }
     np.testing.assert_allclose(read_series(files["timeseries"]), model.shared_response_, atol=1e-6)
