@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from html import escape
 from typing import Any, Protocol, overload
 
 import numpy as np
@@ -183,6 +184,19 @@ class Views(Sequence[np.ndarray]):
             f"Views({len(self)} views, {len(self.runs)} samples in {len(set(self.runs))} "
             f"segment(s), {' or '.join(map(str, widths))} features, TR {self.tr:g} s)"
         )
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        columns = {
+            "space": [space.layout.name for space in self.spaces],
+            "features": [len(space.layout.ids) for space in self.spaces],
+        }
+        segments = ", ".join(map(str, dict.fromkeys(self.runs)))
+        facts = {**self.entities, "segments": segments, **self.cleaning}
+        listed = "; ".join(f"{key}: {value}" for key, value in facts.items() if value is not None)
+        table = pd.DataFrame(columns, list(self.labels)).to_html(max_rows=12, border=0)
+        return f"<p><b>{escape(repr(self))}</b><br>{escape(listed)}</p>{table}"
 
     def to_image(self, maps: ArrayLike, view: int | str = 0) -> Any:
         """Turn maps into an image in one view's space.
