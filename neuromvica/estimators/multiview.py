@@ -3,10 +3,9 @@
 import warnings
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -31,6 +30,9 @@ from neuromvica.estimators.maps import group_maps, own_maps, positive_skew_signs
 from neuromvica.estimators.preparation import prepare
 from neuromvica.estimators.recording import Recording, as_components
 from neuromvica.progress import stages
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SEEN = 0.1  # the share of training samples from which a score counts as inflated
 _LOST_WARN, _LOST_REFUSE = 0.02, 0.5  # shares of a filter's weight on features that have gone
@@ -107,6 +109,13 @@ class MultiViewICA(BaseEstimator):
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
+
+    @property
+    def diagnostics_(self) -> "pd.DataFrame":
+        """One row per component."""
+        import pandas as pd
+
+        return pd.DataFrame(self.fit_summary_["diagnostics"]).rename_axis("component")
 
     def check_params(self) -> Settings:
         """Raise an `InputError` if a parameter is wrong, without waiting for data."""
@@ -247,7 +256,6 @@ class MultiViewICA(BaseEstimator):
         self.shared_response_, self.fit_summary_ = fitted.shared, fitted.summary
         self.maps_ = view_maps(fitted.model, fitted.inputs)
         self.group_maps_ = group_maps(self.maps_, fitted.inputs)
-        self.diagnostics_ = pd.DataFrame(fitted.summary["diagnostics"]).rename_axis("component")
         self.labels_, self.cleaning_ = fitted.inputs.labels, fitted.inputs.cleaning
         self.layouts_ = fitted.inputs.layouts
         return self

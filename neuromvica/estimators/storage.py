@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.fusion import Fusion
@@ -38,6 +36,8 @@ class Fitted:
 
 def save(path: Path, fitted: Fitted, params: Mapping[str, Any]) -> None:
     """Write the file whole, or leave any earlier one as it was."""
+    from safetensors.numpy import save_file
+
     model, inputs = fitted.model, fitted.inputs
     arrays: dict[str, Any] = {"shared": fitted.shared, "scale": model.scale, **vars(model.fusion)}
     for view, coder in enumerate(model.coders):
@@ -76,6 +76,8 @@ def save(path: Path, fitted: Fitted, params: Mapping[str, Any]) -> None:
 
 def load(path: Path) -> tuple[Fitted, dict[str, Any]]:
     """Read what `save` wrote: the fitted state and the estimator's parameters."""
+    from safetensors import SafetensorError, safe_open
+
     if not path.is_file():
         raise InputError(f"{path} is not a file. Pass the path of a saved .safetensors model.")
     try:
