@@ -70,7 +70,7 @@ def test_a_failed_save_keeps_the_earlier_file(tmp_path, nonlinear, monkeypatch):
         raise OSError("No space left on device")
 
     (path := tmp_path / "model").write_bytes(b"earlier")
-    monkeypatch.setattr(storage, "save_file", fill_the_disk)
+    monkeypatch.setattr("safetensors.numpy.save_file", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         nonlinear[0].save(path)
     assert path.read_bytes() == b"earlier" and list(tmp_path.iterdir()) == [path]
