@@ -28,7 +28,7 @@ def run(*words):
 
 
 def group_files(root):
-    ends = {"maps": "mvica_components.nii.gz", "timeseries": "timeseries.tsv", "record": ".json"}
+    ends = {"maps": "mvica_components.nii.gz", "timeseries": "timeseries.tsv", "record": "ion.json"}
     return {kind: path for kind, end in ends.items() for path in root.glob(f"group/*{end}")}
 
 

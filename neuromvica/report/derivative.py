@@ -3,18 +3,21 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuromvica.progress import track
 from neuromvica.report import contents
-from neuromvica.report.files import write_json, write_table, write_text
+from neuromvica.report.files import write_json, write_text
 from neuromvica.report.folder import check_folder, describe
 from neuromvica.report.names import SUBJECT_KINDS, Kind, Names
 from neuromvica.report.record import make_record, replaceable_files
-from neuromvica.report.staging import list_files, staged
+from neuromvica.report.sidecars import Sources
+from neuromvica.report.staging import exclusive, list_files, staged
 from neuromvica.report.statistics import Statistics
+from neuromvica.report.writer import Writer
 from neuromvica.views import Views
 
 if TYPE_CHECKING:
@@ -57,11 +60,8 @@ class Derivative:
     def check(self) -> list[str]:
         """Raise an `InputError` if the result cannot go here; else list the files it replaces."""
         check_folder(self.root, self._dataset)
-        group, *subjects = self._all_names()
-        kinds = [*((group, kind) for kind in Kind), *product(subjects, SUBJECT_KINDS)]
-        planned = [path for names, kind in kinds for path in names.paths(kind)]
-        record = self.names().path(Kind.RECORD)
-        return replaceable_files(self.root, record, planned, self.settings, self.overwrite)
+        with exclusive(self.root):
+            return self._replaceable()
 
     def write(
         self,
@@ -77,16 +77,15 @@ class Derivative:
 
         `found` holds the group's components and then each view's, unless they are the model's own.
         """
-        statistics = statistics or Statistics()
-        with staged(self.root, self.check()) as stage:
+        self.check()
+        statistics, record = statistics or Statistics(), self.names().path(Kind.RECORD)
+        with staged(self.root, record, self._settle) as stage:
             found = found or self._own_components(model)
-            self._write_components(stage, found, workers, verbose)
-            statistics.write(stage, self.names(), self.views.spaces[0])
+            group = self._write_components(stage, found, workers, verbose)
+            statistics.write(group, self.views.spaces[0])
             if self.views.joined:
-                weights = contents.channel_weights(model, self.views)
-                write_table(stage / self.names().path(Kind.CHANNELS), weights)
+                group.matrix(Kind.CHANNELS, *contents.channel_weights(model, self.views))
             model.save(stage / self.names().path(Kind.MODEL))
-            record = self.names().path(Kind.RECORD)
             details = {
                 **make_record(model, self.views, self.settings, warnings),
                 **statistics.record,
@@ -98,32 +97,50 @@ class Derivative:
                 write_text(stage / self.names().path(Kind.REPORT), page)
             written = sorted([*list_files(stage), record])
             write_json(stage / record, {**details, "Files": written})
-            describe(stage, self.root, self._dataset)
         return [self.root / name for name in written]
 
     @property
     def _dataset(self) -> Path:
         return Path(self.views.provenance.get("dataset", self.settings["bids_dir"]))
 
+    @cached_property
+    def _sources(self) -> Sources:
+        return Sources(self.views, self._dataset, self.settings.get("model"))
+
+    @cached_property
     def _all_names(self) -> list[Names]:
         return [self.names(view) for view in (None, *range(len(self.views.subjects)))]
 
-    def _own_components(self, model: "MultiViewICA") -> list[contents.Components]:
-        if self.views.joined:
-            return contents.paired_components(model, self.views)
-        group = contents.group_components(model, self.views)
-        return [group, *contents.subject_components(model, self.views)]
+    def _replaceable(self) -> list[str]:
+        group, *subjects = self._all_names
+        kinds = [*((group, kind) for kind in Kind), *product(subjects, SUBJECT_KINDS)]
+        planned = [path for x, kind in kinds for path in (*x.paths(kind), *x.sidecars(kind))]
+        record = group.path(Kind.RECORD)
+        return replaceable_files(self.root, record, planned, self.settings, self.overwrite)
+
+    def _settle(self, stage: Path) -> list[str]:
+        """Look at the folder again, since another job may have written to it meanwhile."""
+        describe(stage, self.root, self._dataset, self._sources.links)
+        return self._replaceable()
+
+    def _own_components(self, model: "MultiViewICA") -> Sequence[contents.Components]:
+        build = contents.paired_components if self.views.joined else contents.fitted_components
+        return build(model, self.views)
 
     def _write_components(
         self, stage: Path, found: Sequence[contents.Components], workers: int, verbose: bool
-    ) -> None:
+    ) -> Writer:
+        """Write the group's and the subjects', one for each worker at a time."""
+        writers = [
+            Writer(stage, names, self._sources.uris(subject))
+            for names, subject in zip(self._all_names, [None, *self.views.subjects], strict=True)
+        ]
         pool = ThreadPoolExecutor(workers)  # Compression releases the GIL.
         try:
-            jobs = [
-                pool.submit(contents.write_components, stage, names, components, self.views)
-                for names, components in zip(self._all_names(), found, strict=True)
-            ]
-            for job in track(jobs, "Writing results", show=verbose):
-                job.result()
+            jobs = pool.map(
+                lambda n: writers[n].components(found[n], self.views), range(len(found))
+            )
+            list(track(jobs, "Writing results", len(found), show=verbose))
         finally:
             pool.shutdown(cancel_futures=True)
+        return writers[0]

@@ -1,5 +1,6 @@
 """The output folder as a BIDS dataset: where it may be, and the files that describe it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import neuromvica
 from neuromvica.errors import InputError
 from neuromvica.report import files
 from neuromvica.report.names import BIDSIGNORE, DESCRIPTION, IGNORED
-from neuromvica.report.staging import check_writable
+from neuromvica.report.staging import check_writable, exclusive
 from neuromvica.spaces.files import read_json
 
 GENERATOR = "neuromvica"
@@ -22,10 +23,11 @@ def check_folder(root: Path, dataset: Path) -> None:
             f"Choose one outside it, or {dataset / 'derivatives' / GENERATOR}."
         )
     check_writable(root)
-    _own_description(root)
+    with exclusive(root):
+        _own_description(root)
 
 
-def describe(stage: Path, root: Path, dataset: Path) -> None:
+def describe(stage: Path, root: Path, dataset: Path, links: Mapping[str, str]) -> None:
     """Stage the description and ignore list if they must change, keeping what others added."""
     earlier = _own_description(root)
     sources, source = earlier.get("SourceDatasets", []), {"URL": dataset.resolve().as_uri()}
@@ -36,6 +38,7 @@ def describe(stage: Path, root: Path, dataset: Path) -> None:
         "GeneratedBy": [{"Name": GENERATOR, "Version": neuromvica.__version__}],
         **earlier,
         "SourceDatasets": sources if source in sources else [*sources, source],
+        "DatasetLinks": {**links, **earlier.get("DatasetLinks", {})},
     }
     if description != earlier:
         files.write_json(stage / DESCRIPTION, description)

@@ -98,6 +98,10 @@ class Names:
         sides = [{"hemi": side} for side in self.hemispheres if kind.is_image]
         return [self._path(kind, side) for side in sides or [{}]]
 
+    def sidecars(self, kind: Kind) -> list[str]:
+        """The JSON file beside each of `paths`."""
+        return [f"{path.partition('.')[0]}.json" for path in self.paths(kind)]
+
     def _path(self, kind: Kind, side: Mapping[str, str]) -> str:
         entities = {**self.entities, **side, "desc": ALGORITHM + (self.output_label or "")}
         pairs = {

@@ -26,8 +26,9 @@ _SELECTION = (
     "atlas",
     "output_label",
 )
-# The task is in every name, typed or not, and the others only say where the work is done.
-_NOT_COMPARED = ("task", "device", "nprocs")
+# The task is in every name, typed or not, a report only shows the result, and the others say
+# where the work is done.
+_NOT_COMPARED = ("task", "report", "device", "nprocs", "work_dir", "dask_scheduler")
 _REMEDY = "Pass --overwrite to replace it, or --output-label LABEL to keep both."
 
 
@@ -87,8 +88,8 @@ def replaceable_files(
         return owned
     if earlier:
         _check_settings(root / record, earlier.get("Settings", {}), settings)
-    for name in planned:
-        if name not in owned and (root / name).exists():
+    for name in sorted({*planned} - {*owned}):
+        if (root / name).exists():
             raise InputError(f"{root / name} exists, and no earlier result lists it. {_REMEDY}")
     return owned
 

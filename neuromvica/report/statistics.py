@@ -2,22 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import nibabel as nib
-import numpy as np
 import pandas as pd
 
-from neuromvica.report.contents import by_component, images
-from neuromvica.report.files import write_image, write_table
-from neuromvica.report.names import Kind, Names, component_name
+from neuromvica.report.images import Meaning
+from neuromvica.report.names import Kind, component_name
+from neuromvica.report.writer import Writer
 from neuromvica.views import Space
 
 if TYPE_CHECKING:
     from neuromvica.stats import Evaluation
-
-_DIGITS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,38 +23,24 @@ class Statistics:
     record: Mapping[str, Any] = field(default_factory=dict)
     evaluation: "Evaluation | None" = None
 
-    def write(self, root: Path, names: Names, space: Space) -> None:
+    def write(self, writer: Writer, space: Space) -> None:
         """Write the tables, and the maps as images, as tables of named features, or as both."""
         for kind, table in self.tables.items():
-            write_table(root / names.path(kind), _with_names(table), _DIGITS)
+            writer.table(kind, _with_names(table))
         found = self.evaluation
         if found is None:
             return
-        for image, weights, maps in [
-            (Kind.EFFECT, Kind.EFFECT_TABLE, found.effect_maps),
-            (Kind.T, Kind.T_TABLE, found.t_maps),
-            (Kind.P, Kind.P_TABLE, found.p_maps),
-            (Kind.THRESHOLDED, Kind.THRESHOLDED_TABLE, found.thresholded_maps),
+        student = Meaning("t test", (found.record.get("map_freedom", 0),))
+        for image, table_kind, maps, meaning in [
+            (Kind.EFFECT, Kind.EFFECT_TABLE, found.effect_maps, Meaning()),
+            (Kind.T, Kind.T_TABLE, found.t_maps, student),
+            # Zeros around the brain would pass any threshold of p.
+            (Kind.P, Kind.P_TABLE, found.p_maps, Meaning("p value", blank=1)),
+            (Kind.THRESHOLDED, Kind.THRESHOLDED_TABLE, found.thresholded_maps, Meaning()),
         ]:
-            if maps is not None and space.feature_names is not None:
-                table = by_component({"name": np.array(space.feature_names)}, maps.T)
-                write_table(root / names.path(weights), table)
-            if maps is not None and space.has_image:
-                for path, part in images(names, image, space, maps):
-                    write_image(root / path, _marked(image, part, found.record))
-
-
-def _marked(kind: Kind, image: Any, record: Mapping[str, Any]) -> Any:
-    if kind is Kind.P:
-        # No p is zero, and the zeros around the brain would pass any threshold.
-        is_gifti = isinstance(image, nib.GiftiImage)
-        for values in [array.data for array in image.darrays] if is_gifti else [image.dataobj]:
-            values[values == 0] = 1
-    if isinstance(image, nib.Nifti1Image) and kind is Kind.T:
-        image.header.set_intent("t test", (record["map_freedom"],))
-    if isinstance(image, nib.Nifti1Image) and kind is Kind.P:
-        image.header.set_intent("p value")
-    return image
+            if maps is not None:
+                writer.weights(table_kind, space, maps)
+                writer.image(image, space, maps, meaning)
 
 
 def _with_names(table: pd.DataFrame) -> pd.DataFrame:

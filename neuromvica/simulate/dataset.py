@@ -12,7 +12,7 @@ import neuromvica
 from neuromvica.errors import InputError
 from neuromvica.progress import track
 from neuromvica.report import files
-from neuromvica.report.staging import STAGE_PREFIX, check_writable, list_files, staged
+from neuromvica.report.staging import STAGE_PREFIX, check_writable, exclusive, list_files, staged
 from neuromvica.simulate import parcels
 from neuromvica.simulate.anatomy import SPACE, to_image
 from neuromvica.simulate.brain import Brain, simulate_brain
@@ -43,9 +43,10 @@ def simulate_dataset(output_dir: str | Path, *, verbose: bool = True, **settings
     """
     root = Path(output_dir).expanduser()
     check_writable(root)
-    earlier = _earlier_files(root)
+    with exclusive(root):
+        earlier = _earlier_files(root)
     brain = simulate_brain(**settings)
-    with staged(root, earlier) as stage:
+    with staged(root, RECORD, lambda _: earlier) as stage:
         _write_scans(stage, brain, verbose)
         _write_description(stage, brain)
         write_truth(stage, brain.truth)

@@ -52,9 +52,8 @@ class CiftiSpace:
         values = np.nan_to_num(np.atleast_2d(maps)).astype(np.float32)
         names = cifti2.ScalarAxis([f"map {index}" for index in range(len(values))])
         image = nib.Cifti2Image(values, (names, self.axis))
-        image.nifti_header.set_intent(
-            "ConnParcelScalr" if self.feature_names else "ConnDenseScalar"
-        )
+        intent = "ConnParcelScalr" if self.feature_names else "ConnDenseScalar"
+        image.nifti_header.set_intent(intent, name=intent)
         return image
 
 

@@ -50,7 +50,8 @@ class GiftiSpace:
         return {
             side: nib.GiftiImage(
                 meta=GiftiMetaData(AnatomicalStructurePrimary=_STRUCTURES[side]),
-                darrays=[GiftiDataArray(row, "estimate") for row in part],
+                # Maps of floats hardly compress, and trying is slow.
+                darrays=[GiftiDataArray(row, "estimate", encoding="B64BIN") for row in part],
             )
             for side, part in zip(self.vertices, self._split(values), strict=True)
         }

@@ -1,7 +1,7 @@
 """A saved model on new runs or new subjects."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -106,7 +106,7 @@ def _protect(model: Path, derivative: Derivative) -> None:
 
 def _extract(
     model: MultiViewICA, views: Views, new_subjects: bool
-) -> tuple[MultiViewICA, list[Components], pd.DataFrame]:
+) -> tuple[MultiViewICA, Sequence[Components], pd.DataFrame]:
     """The model with any new subjects, what to write of it, and where each filter is from."""
     if views.joined:  # a modality's filter serves every subject
         rows = pd.DataFrame({"subject": views.subjects, "filter": "model", "correlation": np.nan})

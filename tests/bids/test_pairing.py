@@ -58,7 +58,7 @@ def test_simulated_sources_and_their_delay_are_recovered(tmp_path, kind):
     assert (table.isc_heldout[0] - table.wrong_person_r[0] > 0.15) == (kind != "stim")
     assert found.evaluation.record["held_out"] == ["subjects", "time"]
     assert found.group_files["maps"].name.count(f"recording-{kind}") == 1
-    assert len(pd.read_csv(next(tmp_path.glob("out/sub-06/func/*")), sep="\t")) == 240
+    assert len(pd.read_csv(next(tmp_path.glob("out/sub-06/func/*.tsv")), sep="\t")) == 240
     if kind == "eeg":
         clocks = [own[0] for own in found.views.provenance["paired"].values()]
         assert np.mean([x["drift_ppm"] for x in clocks]) == pytest.approx(1e6 * DRIFT, rel=0.05)

@@ -1,17 +1,27 @@
 """The writer, given a model whose every number is known."""
 
+import errno
 import json
+import os
+import shutil
+import tracemalloc
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis.extra.numpy import array_shapes, arrays
 
 from neuromvica.errors import InputError
 from neuromvica.report.derivative import Derivative
-from neuromvica.report.names import Kind, Names
+from neuromvica.report.files import write_matrix
+from neuromvica.report.names import Kind, Names, component_names
 from neuromvica.report.staging import list_files
 from neuromvica.spaces import ParcelSpace, VolumeSpace
 from neuromvica.spaces.grid import Grid
@@ -78,6 +88,7 @@ def test_the_files_have_their_documented_names(derivative):
     for start in ("group/", "sub-01/func/sub-01_", "sub-b/func/sub-b_"):
         expected += [f"{start}{IMAGE}_components.nii.gz", f"{start}{IMAGE}_coverage.nii.gz"]
         expected += [f"{start}task-film_desc-mvica_timeseries.tsv"]
+    expected += [f"{name.partition('.')[0]}.json" for name in expected[2:]]
     assert written == [derivative.root / name for name in sorted(expected)]
     assert {*contents(derivative.root)} == {*expected, ".bidsignore", "dataset_description.json"}
 
@@ -228,3 +239,134 @@ def test_the_input_takes_results_only_under_derivatives(derivative, tmp_path, pl
     with pytest.raises(InputError, match="part of the input dataset"):
         replace(derivative, root=tmp_path / place).write(known_model())
     assert replace(derivative, root=tmp_path / "in/derivatives/neuromvica").check() == []
+
+
+def test_a_report_and_the_place_of_work_are_no_other_settings(derivative):
+    with_settings(derivative, report=False, work_dir=None).write(known_model())
+    assert with_settings(derivative, report=True, work_dir="w", dask_scheduler="s").check()
+
+
+def test_another_space_would_take_the_tables_names(derivative):
+    with_settings(derivative, space="MNI").write(known_model())
+    other = with_settings(derivative, space="T1w")
+    other = with_views(other, spaces=[replace(VOXELS, entities={"space": "T1w"})] * 2)
+    with pytest.raises(InputError, match="space was 'MNI'"):
+        other.write(known_model())
+    replace(other, overwrite=True).write(known_model())
+    assert not list(derivative.root.rglob("*MNI*"))
+
+
+def meanwhile(other):
+    """A model during whose writing another job starts and ends."""
+    model = known_model()
+    model.save = lambda path: (path.write_bytes(b"model"), other.write(known_model(1)))
+    return model
+
+
+def test_two_jobs_at_once_keep_both_results_and_both_links(derivative):
+    other = with_views(derivative, entities={"task": "story"}, provenance={"dataset": "other"})
+    derivative.write(meanwhile(other))
+    assert len(list(derivative.root.glob("group/*decomposition.json"))) == 2
+    description = json.loads((derivative.root / "dataset_description.json").read_text())
+    assert len(description["DatasetLinks"]) == 2
+
+
+def test_of_two_jobs_that_clash_the_first_to_finish_stays(derivative):
+    with pytest.raises(InputError, match="n_components was 1"):
+        derivative.write(meanwhile(with_settings(derivative, n_components=1)))
+    assert nib.load(derivative.root / f"group/{IMAGE}_components.nii.gz").shape[3] == 1
+
+
+@pytest.fixture
+def small(derivative):
+    """Few files, so that every step of writing them can be tried."""
+    space = ParcelSpace("A", ["a", "b", "c"], {})
+    one = with_views(derivative, spaces=[space], labels=["sub-01"])
+    model = known_model()
+    model.maps_ = model.maps_[:1]
+    return one, model
+
+
+def before_each_change(monkeypatch, act):
+    def hooked(real):
+        return lambda *args, **more: (act(), real(*args, **more))[1]
+
+    for name in ("mkdir", "rename", "unlink", "rmdir"):
+        monkeypatch.setattr(os, name, hooked(getattr(os, name)))
+
+
+def test_a_job_killed_at_any_point_leaves_a_whole_result_or_none(small, tmp_path, monkeypatch):
+    derivative, model = small
+    derivative.write(SimpleNamespace(**vars(model) | {"save": lambda path: path.write_text("old")}))
+    old, remains, copying = contents(derivative.root), {}, []
+
+    def copy():  # what a kill would leave, once for each distinct set of files
+        if not copying and (state := tuple(list_files(derivative.root))) not in remains:
+            copying.append(True)
+            remains[state] = shutil.copytree(derivative.root, tmp_path / str(len(remains)))
+            copying.clear()
+
+    with monkeypatch.context() as patch:
+        before_each_change(patch, copy)
+        derivative.write(model)
+    new, torn = contents(derivative.root), 0
+    for root in remains.values():
+        seen = {name: data for name, data in contents(root).items() if "-stage-" not in name}
+        torn += seen not in (old, new)
+        assert seen in (old, new) or f"{GROUP}_decomposition.json" not in seen
+        replace(derivative, root=root).check()
+        assert contents(root) in (old, new) and not list(root.glob(".neuromvica*"))
+    assert torn > 10 and old != new
+
+
+def test_a_disk_that_fills_at_any_point_needs_only_the_same_command(small, monkeypatch):
+    derivative, model = small
+    derivative.write(model)
+    whole = contents(derivative.root)
+    for last in count(0, 11):
+        steps = count()
+
+        def fill(steps=steps, last=last):
+            if next(steps) >= last:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        with monkeypatch.context() as patch, suppress(OSError):
+            before_each_change(patch, fill)
+            derivative.write(model)
+        derivative.write(model)
+        assert contents(derivative.root) == whole and not list(derivative.root.glob(".neuro*"))
+        if next(steps) < last:
+            break
+    assert last > 50
+
+
+def test_memory_is_flat_in_subjects(derivative):
+    n, shape = 40, (10, 20_000)
+
+    class Lazy(Sequence):
+        def __len__(self):
+            return n
+
+        def __getitem__(self, view):
+            return np.full(shape, range(n)[view], np.float32)
+
+    model = known_model(10)
+    model.maps_, model.group_maps_ = Lazy(), Lazy()[0]
+    model.transform = lambda views: np.zeros((n, 4, 10))
+    space = VolumeSpace("MNI", Grid((30, 30, 30), np.eye(4)), np.arange(shape[1]), {})
+    many = with_views(derivative, labels=[f"sub-{i}" for i in range(n)], spaces=[space] * n)
+    tracemalloc.start()
+    many.write(model)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * Lazy()[0].nbytes
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(arrays(np.float32, array_shapes(min_dims=2, max_dims=2), elements={"allow_infinity": False}))
+def test_any_float32_survives_a_table(tmp_path_factory, values):
+    path, names = tmp_path_factory.getbasetemp() / "table.tsv", component_names(values.shape[1])
+    write_matrix(path, pd.DataFrame({"name": ["null, a"] * len(values)}), names, values)
+    table = read_table(path)
+    assert {*table["name"]} == {"null, a"}
+    np.testing.assert_array_equal(table[names].to_numpy(np.float32), values)

@@ -1,12 +1,14 @@
 """Files appear whole or not at all."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from neuromvica.errors import InputError
 from neuromvica.report.files import write_text
-from neuromvica.report.staging import check_writable, list_files, staged
+from neuromvica.report.staging import check_writable, exclusive, list_files, staged
 
 OLD = {"a/replaced": "old", "b/obsolete": "old", "kept": "old"}
 
@@ -23,7 +25,7 @@ def root(tmp_path):
 
 
 def publish(root, obsolete=("b/obsolete",)):
-    with staged(root, obsolete) as stage:
+    with staged(root, "a/replaced", lambda _: obsolete) as stage:
         write_text(stage / "a/replaced", "new")
         write_text(stage / "c/added", "new")
 
@@ -59,6 +61,25 @@ def test_old_files_survive_even_if_they_cannot_be_put_back(root, monkeypatch):
     with pytest.raises(OSError, match="disk failure"):
         publish(root)
     assert list(texts(root).values()).count("old") == 3
+    monkeypatch.undo()
+    with exclusive(root):
+        pass
+    assert texts(root) == OLD
+
+
+def test_a_living_jobs_folder_is_left_and_a_killed_ones_is_cleared(root):
+    script = (
+        "import pathlib, sys; from neuromvica.report.staging import staged\n"
+        "with staged(pathlib.Path(sys.argv[1]), 'x', list): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, root], **pipes) as job:
+        job.stdout.readline()
+        publish(root)
+        assert len(list(root.glob(".*"))) == 1
+        job.kill()
+    publish(root)
+    assert not list(root.glob(".*"))
 
 
 def test_a_link_is_replaced_and_its_target_left_alone(root):

@@ -37,7 +37,7 @@ def test_every_test_reaches_its_table(tasks, tmp_path, capsys):
     assert tables["subjects"].query("shares_nothing").subject.tolist() == ["sub-9"]
     assert "share nothing with the others on held-out time: sub-9" in printed.err
     assert "3 of 3 are significantly shared" in printed.out and "follows cuts by 4 s" in printed.out
-    record = json.loads(next(tmp_path.glob("group/*.json")).read_text())
+    record = json.loads(next(tmp_path.glob("group/*_decomposition.json")).read_text())
     assert (record["Control"]["significant"], record["Statistics"]["permutations"]) == (0, 1000)
 
 
