@@ -1,8 +1,34 @@
 import numpy as np
 import pytest
+import torch
+from mock_cuda import plugged_in
 
 from neuromvica import MultiViewICA
+from neuromvica.core import replay
 from neuromvica.simulate import simulate_views
+
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
+def device(request):
+    """The name of each real device."""
+    return request.param
+
+
+@pytest.fixture
+def mock_gpu(monkeypatch):
+    """A stand-in for CUDA, which raises on stray CPU tensors as the real one would."""
+    monkeypatch.setattr(replay, "_failed", set())
+    with plugged_in(monkeypatch):
+        yield "cuda"
+    replay._stream.cache_clear()
+
+
+@pytest.fixture(params=["mock", pytest.param("real", marks=NEEDS_GPU)])
+def gpu(request):
+    """``"cuda"``, as the stand-in and as any real card."""
+    return request.getfixturevalue("mock_gpu") if request.param == "mock" else "cuda"
 
 
 @pytest.fixture

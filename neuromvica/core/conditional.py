@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from neuromvica.core import spline
-from neuromvica.core.flow import zeros
+from neuromvica.core.adam import zeros
 from neuromvica.core.moments import TINY, average
 
 

@@ -1,14 +1,17 @@
 """The contrastive score, a sum over components, and its logistic loss over all pairs."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from neuromvica.core.flow import zeros
+from neuromvica.core.adam import zeros
 from neuromvica.core.moments import TINY, average
 
 _BUMPS = 12
 _LIMIT = 6.0  # values beyond it score as if they were there, so one spike cannot rule a batch
+_AT_ONCE = 1 << 22  # scores that exist together, unless one pair of views has more
 
 
 class Critic:
@@ -26,19 +29,19 @@ class Critic:
         self.centres = torch.linspace(-3, 3, _BUMPS).to(own)
         self.parameters = [self.fisher, self.free]
 
-    def scores(self, own: Tensor, partner: Tensor, pairs: Tensor) -> Tensor:
-        """(len(pairs), time, time) scores of each sample of `own` with each of `partner`."""
+    def factors(self, own: Tensor, partner: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
+        """Two (len(pairs), time, width) factors. ``left @ right.mT`` scores all pairs of times."""
         a, b = (
-            (x[pairs] * scale[pairs]).clamp(-_LIMIT, _LIMIT)
+            (x.index_select(0, pairs) * scale[pairs]).clamp(-_LIMIT, _LIMIT)
             for x, scale in zip((own, partner), self.scales, strict=True)
         )
-        fisher = self.fisher[pairs]
+        fisher = self.fisher.index_select(0, pairs)
         sinh, cosh = fisher.sinh(), fisher.cosh()
         singles = [(cosh.log() - (sinh * x).square()).sum(-1, keepdim=True) / 2 for x in (a, b)]
         mixed = torch.einsum("ptcf,cfg->ptcg", self._features(a), self.free)
-        left = torch.cat([a * sinh * cosh, mixed.flatten(2)], -1)
-        right = torch.cat([b, self._features(b).flatten(2)], -1)
-        return torch.baddbmm(singles[0] + singles[1].mT, left, right.mT)
+        ones = torch.ones_like(singles[0])
+        left = torch.cat([a * sinh * cosh, mixed.flatten(2), singles[0], ones], -1)
+        return left, torch.cat([b, self._features(b).flatten(2), ones, singles[1]], -1)
 
     def _features(self, values: Tensor) -> Tensor:
         y = values[..., None]
@@ -46,13 +49,38 @@ class Critic:
         return torch.cat([torch.ones_like(y), y / 2, y * y / 8, bumps], -1)
 
 
-def logistic_loss(scores: Tensor, present: Tensor, neighbours: Tensor) -> Tensor:
-    """(pairs, time) loss of telling each sample's true partner from the other samples'.
+def logistic_loss(left: Tensor, right: Tensor, present: Tensor, neighbours: Tensor) -> Tensor:
+    """The mean loss of telling each sample's true partner from the other samples'.
 
     With the offset of minus log(number of negatives), the best score is the log ratio of the joint
     density to the product of the marginals. (time, time) `neighbours` are no negatives.
     """
-    negatives = present.mT * ~neighbours
-    logits = scores - negatives.sum(-1, keepdim=True).clamp_min(1).log()
-    loss = softplus(-logits.diagonal(0, 1, 2)) + (softplus(logits) * negatives).sum(-1)
-    return loss * present[..., 0]
+    return _AllPairs.apply(left, right, present, (~neighbours).to(left.dtype)) / present.numel()
+
+
+class _AllPairs(torch.autograd.Function):
+    """The gradient is taken as each block of scores is made, so no score is kept or made twice."""
+
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, present: Tensor, apart: Tensor) -> Tensor:
+        offsets = (present[..., 0] @ apart).clamp_min(1).log().neg()[..., None]
+        total, by_left, by_right = left.new_zeros(()), [], []
+        size = max(1, _AT_ONCE // apart.numel())
+        parts = (x.split(size) for x in (left, right, present, offsets))
+        for rows, columns, seen, offset in zip(*parts, strict=True):
+            logits, negatives = torch.baddbmm(offset, rows, columns.mT), seen * seen.mT * apart
+            true = -logits.diagonal(0, 1, 2)
+            total = total + (softplus(logits) * negatives).sum()
+            total = total + (softplus(true) * seen[..., 0]).sum()
+            # Far below zero the slope would be subnormal, which is slow to multiply on a CPU.
+            slopes = logits.clamp_min_(-40).sigmoid_().mul_(negatives)
+            slopes.diagonal(0, 1, 2).sub_(true.sigmoid() * seen[..., 0])
+            by_left.append(slopes @ columns)
+            by_right.append(slopes.mT @ rows)
+        ctx.save_for_backward(torch.cat(by_left), torch.cat(by_right))
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, by_total: Tensor) -> tuple[Tensor | None, ...]:
+        by_left, by_right = ctx.saved_tensors
+        return by_total * by_left, by_total * by_right, None, None

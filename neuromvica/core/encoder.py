@@ -7,7 +7,8 @@ from torch import Tensor
 
 from neuromvica.core import spline
 
-_CHUNK = 1 << 16  # values that pass through the chain together, so that they stay in the cache
+# Values that pass through the chain together: few enough for a CPU's cache, or plenty for a GPU.
+_CHUNK = {True: 1 << 16, False: 1 << 22}
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Encoder:
 
     def encode(self, values: Tensor) -> Tensor:
         """Encode (views, time, k) values."""
-        length = max(256, _CHUNK // (len(values) * self.width))
+        length = max(256, _CHUNK[values.is_cpu] // (len(values) * self.width))
         return torch.cat([self.encode_with_slopes(part)[0] for part in values.split(length, 1)], 1)
 
     def encode_with_slopes(self, values: Tensor) -> tuple[Tensor, Tensor]:

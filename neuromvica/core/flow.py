@@ -1,16 +1,16 @@
-"""An encoder as something to train, and the optimiser loop."""
+"""An encoder as something to train."""
 
-from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from neuromvica.core import spline
+from neuromvica.core.adam import zeros
 from neuromvica.core.encoder import Encoder
 
 _SLOPE_RATE = 0.4  # how fast log slopes move, against the axes
-_WARM_UP = 20
-_FAST, _SLOW = 0.9, 0.99  # how Adam's averages of the gradient and of its square decay
+_DOUBLINGS = 30  # enough for condition numbers into the thousands
 
 
 class Flow:
@@ -23,47 +23,48 @@ class Flow:
 
     def __init__(self, start: Encoder) -> None:
         self.start, self.bumps = start, _SLOPE_RATE * spline.bumps(start.matrices)
+        self.unit = torch.eye(start.width).to(start.matrices)
         self.turns = zeros(start.matrices, *start.matrices.shape)
         self.shifts = zeros(start.matrices, *start.biases.shape)
         self.bends = zeros(start.matrices, *start.log_slopes.shape[:-1], len(self.bumps))
         self.parameters = [self.turns, self.shifts, self.bends]
 
     def current(self) -> tuple[Encoder, Tensor]:
-        """The encoder, and the (views,) change in the log determinant of its matrices."""
-        turns = self.turns + torch.eye(self.start.width).to(self.turns)
+        """The encoder, and (views,) numbers with the gradient of its matrices' log determinant."""
+        turns = self.turns + self.unit
         matrices, biases = turns @ self.start.matrices, turns @ self.start.biases + self.shifts
-        later = matrices[1:] @ torch.linalg.inv_ex(turns[:-1])[0]
+        inverses = _Inverse.apply(turns)
+        later = matrices[1:] @ inverses[:-1]
         encoder = Encoder(
             torch.cat([matrices[:1], later]),
             torch.cat([biases[:1], biases[1:] - later @ self.shifts[:-1]]),
             self.start.log_slopes + self.bends @ self.bumps,
         )
-        return encoder, torch.linalg.slogdet(turns[-1])[1]
+        # All turns but the last are undone, and d log|V| = trace(V⁻¹ dV).
+        return encoder, (inverses[-1].detach().mT * turns[-1]).sum((1, 2))
 
 
-def zeros(like: Tensor, *shape: int) -> Tensor:
-    """A new parameter."""
-    return like.new_zeros(shape).requires_grad_()
+def inverse_by_products(matrices: Tensor) -> Tensor:
+    """Invert (..., k, k) matrices by the Newton-Schulz iteration, X ← 2X - XAX."""
+    stack = matrices.flatten(0, -3)
+    # This bounds the largest squared singular value, so the iteration converges.
+    inverse = stack.mT / (stack.mT @ stack).abs().sum(1, keepdim=True).amax(2, keepdim=True)
+    for _ in range(_DOUBLINGS):
+        inverse = torch.baddbmm(inverse, inverse @ stack, inverse, beta=2, alpha=-1)
+    return inverse.reshape(matrices.shape)
 
 
-def descend(
-    loss: Callable[[], Tensor], rates: Iterable[tuple[list[Tensor], float]], steps: int
-) -> None:
-    """Run Adam on (parameters, learning rate) groups; rates rise, hold, and fall to zero.
+class _Inverse(torch.autograd.Function):
+    """On CUDA torch may factorise a batch with MAGMA, which waits and cannot be captured."""
 
-    The update is written out because torch's optimisers import its compiler, which takes longer
-    than most fits.
-    """
-    peaks, parameters = zip(*((rate, p) for group, rate in rates for p in group), strict=True)
-    moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in parameters]
-    for step in range(1, steps + 1):
-        with torch.enable_grad():
-            gradients = torch.autograd.grad(loss(), parameters, materialize_grads=True)
-        pace = min(1, step / _WARM_UP, 2 * (1 - (step - 1) / steps))
-        pace *= (1 - _SLOW**step) ** 0.5 / (1 - _FAST**step)
-        for parameter, gradient, (mean, power), peak in zip(
-            parameters, gradients, moments, peaks, strict=True
-        ):
-            mean.lerp_(gradient, 1 - _FAST)
-            power.lerp_(gradient.square(), 1 - _SLOW)
-            parameter.data.addcdiv_(mean, power.sqrt().add_(1e-10), value=-peak * pace)
+    @staticmethod
+    def forward(ctx: Any, matrices: Tensor) -> Tensor:
+        on_cpu = matrices.is_cpu
+        inverse = torch.linalg.inv_ex(matrices)[0] if on_cpu else inverse_by_products(matrices)
+        ctx.save_for_backward(inverse)
+        return inverse
+
+    @staticmethod
+    def backward(ctx: Any, by_inverse: Tensor) -> Tensor:
+        transposed = ctx.saved_tensors[0].mT
+        return -(transposed @ by_inverse @ transposed)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from neuromvica.core import spline
+from neuromvica.core.adam import Descent, Dice, zeros
 from neuromvica.core.encoder import Encoder
-from neuromvica.core.flow import descend, zeros
 from neuromvica.core.information import z_score
 from neuromvica.core.moments import average, mean_of_others, paired, standardise
 
@@ -25,13 +25,11 @@ def scalar_maps(outputs: Tensor, present: Tensor, seed: int, max_steps: int) -> 
     bends, shifts = zeros(outputs, _DEPTH, n_views, k, len(bumps)), zeros(outputs, n_views, 1, k)
     shape = zeros(outputs, k, len(bumps))
     unit = torch.eye(k).to(outputs).expand(_DEPTH + 1, n_views, k, k)
-    random = torch.Generator().manual_seed(seed)
 
     def maps() -> Encoder:
         return Encoder(unit, torch.zeros_like(unit[..., :1]), bends @ bumps / _DEPTH)
 
-    def loss() -> Tensor:
-        rows = torch.randint(n_samples, (_BATCH,), generator=random)
+    def loss(rows: Tensor) -> Tensor:
         seen, current = present[:, rows], maps()
         values, log_slopes = current.encode_with_slopes(outputs[:, rows])
         values, count = (values + shifts) * seen, seen.sum(0).clamp_min(1)
@@ -43,7 +41,8 @@ def scalar_maps(outputs: Tensor, present: Tensor, seed: int, max_steps: int) -> 
         cost = (costs * seen * (1 - 1 / count)).mean() * k
         return cost + spline.roughness(current.log_slopes) / n_samples
 
-    descend(loss, [([bends, shifts], 0.04), ([shape], 0.02)], min(_STEPS, max_steps))
+    batches = Dice(seed, outputs.device).batches(min(_STEPS, max_steps), _BATCH, n_samples)
+    Descent(loss, [([bends, shifts], 0.04), ([shape], 0.02)], [batches]).run()
     return maps()
 
 

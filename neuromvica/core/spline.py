@@ -59,7 +59,7 @@ def chain(
 
 def bend(values: Tensor, log_slopes: Tensor) -> tuple[Tensor, Tensor]:
     """Apply (k, knots) functions to (views, time, k) values. Also gives the log slopes there."""
-    unit = torch.eye(values.shape[-1]).to(values).expand(1, len(values), -1, -1)
+    unit = values.new_ones(1, len(values), values.shape[-1]).diag_embed()
     tables = tabulate(log_slopes.exp()).expand(1, len(values), -1, -1, -1)
     results, logs = chain(values.mT, unit, torch.zeros_like(unit[..., :1]), tables)
     return results.mT, logs.mT
@@ -72,6 +72,19 @@ def unbend(values: Tensor, table: Tensor) -> Tensor:
     rise = (values - start) / WIDTH
     fraction = 2 * rise / (slope + (slope.square() + 2 * change * rise).clamp_min(0).sqrt())
     return (cell + fraction - 1) * WIDTH - REACH
+
+
+def exact_sums(values: Tensor, cells: Tensor) -> Tensor:
+    """The sum of each row's values in each cell, whatever the order in which they are added.
+
+    A GPU adds in no fixed order, and training would magnify the rounding. Integers do not round.
+    """
+    unit = (values.abs().amax(-1, keepdim=True) * values.shape[-1] / 2**60).clamp_min(1e-37)
+    return _sums((values / unit).long(), cells) * unit
+
+
+def _sums(values: Tensor, cells: Tensor) -> Tensor:
+    return values.new_zeros(*values.shape[:-1], CELLS + 2).scatter_add_(-1, cells, values)
 
 
 class _Chain(torch.autograd.Function):
@@ -107,7 +120,7 @@ class _Chain(torch.autograd.Function):
                 starts.gather(-1, cell), first.add_(slope), fraction, value=WIDTH / 2, out=y
             )
         ctx.save_for_backward(matrices, inputs, fractions, cells, slopes, changes)
-        ctx.table_shape = tables.shape
+        ctx.add_up = _sums if columns.is_cpu else exact_sums
         return inputs[-1].clone(), slopes.prod(0).log_()
 
     @staticmethod
@@ -121,9 +134,7 @@ class _Chain(torch.autograd.Function):
             torch.bmm(transposed, by_position.addcmul_(by_y, slope, value=WIDTH), out=by_x)
         linear = torch.addcmul(by_slope, by_input[1:], fractions, value=WIDTH)
         quadratic = by_slope.add_(linear).mul_(fractions).div_(2)
-        by_tables = by_output.new_zeros(ctx.table_shape)
-        for part, gradient in zip(
-            by_tables.unbind(-3), (by_input[1:], linear, quadratic), strict=True
-        ):
-            part.scatter_add_(-1, cells, gradient)
+        by_tables = torch.stack(
+            [ctx.add_up(x, cells) for x in (by_input[1:], linear, quadratic)], -3
+        )
         return by_input[0], by_fraction @ inputs[:-1].mT, by_fraction.sum(-1, True), by_tables

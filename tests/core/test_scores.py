@@ -43,7 +43,8 @@ def test_ties_and_missing_samples_are_not_shared_signal():
 
 def test_the_score_starts_as_the_gaussian_log_ratio():
     a, b, present = gaussian_pair(0.8, 400_000)
-    scores = Critic(a, b, present).scores(a[:, :5], b[:, :5], torch.tensor([0]))[0]
+    left, right = Critic(a, b, present).factors(a[:, :5], b[:, :5], torch.tensor([0]))
+    scores = left @ right.mT
     grid = torch.cartesian_prod(a[0, :5, 0], b[0, :5, 0])
     joint = MultivariateNormal(torch.zeros(2), torch.tensor([[1, 0.8], [0.8, 1]])).log_prob(grid)
     expected = joint - Normal(0, 1).log_prob(grid).sum(1)
@@ -52,14 +53,30 @@ def test_the_score_starts_as_the_gaussian_log_ratio():
 
 def test_the_loss_is_least_at_the_log_ratio_and_ignores_neighbours():
     a, b, present = gaussian_pair(0.8, 1000)
-    scores = Critic(a, b, present).scores(a, b, torch.tensor([0])).detach()
+    left, right = Critic(a, b, present).factors(a, b, torch.tensor([0]))
+    scores = (left @ right.mT).detach()
     near = (torch.arange(1000)[:, None] - torch.arange(1000)).abs()
 
     def loss(values):
-        return logistic_loss(values, present, near <= 2).mean()
+        return logistic_loss(values, torch.eye(1000)[None], present, near <= 2)
 
     assert all(loss(scores) < loss(x) for x in (scores + 0.3, scores - 0.3, scores / 2, scores * 2))
     assert loss(scores + 9 * (near == 2)) == loss(scores) != loss(scores + 9 * (near == 3))
+
+
+def test_the_loss_in_blocks_has_the_value_and_gradient_of_the_whole(device, monkeypatch):
+    monkeypatch.setattr("neuromvica.core.critic._AT_ONCE", 200)
+    torch.manual_seed(0)
+    left, right = (torch.randn(3, 9, 4).to(device, torch.double).requires_grad_() for _ in "lr")
+    present, times = (torch.rand(3, 9, 1) < 0.8).to(left), torch.arange(9, device=device)
+    near = (times[:, None] - times).abs() <= 1
+    negatives = present.mT * ~near
+    logits = left @ right.mT - negatives.sum(-1, True).log()
+    whole = -logits.diagonal(0, 1, 2).sigmoid().log() - (negatives * (-logits).sigmoid().log()).sum(
+        -1
+    )
+    losses = logistic_loss(left, right, present, near), (whole * present[..., 0]).mean()
+    torch.testing.assert_close(*((x, *torch.autograd.grad(x, (left, right))) for x in losses))
 
 
 def test_fusion_finds_each_views_loading_despite_missing_samples():

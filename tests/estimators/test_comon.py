@@ -22,11 +22,11 @@ def test_scikit_learn_conventions(estimator, check):
 
 @pytest.mark.parametrize("k", [2, 7])
 @pytest.mark.parametrize("sources", ["laplace", "uniform", "lognormal"])
-def test_heavy_light_and_skewed_sources_are_separated(sources, k):
+def test_heavy_light_and_skewed_sources_are_separated(sources, k, device):
     truth = simulate_views(1, k, 20_000, sources=sources, noise_sd=0, mixing="linear")
     units = np.geomspace(1e-9, 1e9, k)
     data = truth.views[0] * units + units
-    model = ComonICA().fit(data)
+    model = ComonICA(device=device).fit(data)
     assert amari_distance(model.components_ * units, truth.matrices[0]) < 0.01
     components = model.transform(data)
     np.testing.assert_allclose(np.cov(components.T, bias=True), np.eye(k), atol=1e-8)

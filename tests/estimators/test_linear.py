@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 from neuromvica import MultiViewICA, TemporalICA
 from neuromvica.errors import FitWarning
@@ -29,9 +28,9 @@ def linear(n_views=5, n_sources=4, n_samples=2000, **changes):
     ],
     ids=range(7),
 )
-def test_auto_stays_linear_and_finds_the_mixing(changes):
+def test_auto_stays_linear_and_finds_the_mixing(changes, device):
     truth = linear(**changes)
-    model = MultiViewICA().fit(truth.views)
+    model = MultiViewICA(device=device).fit(truth.views)
     assert (model.mixing_, model.n_components_) == ("linear", 4)
     unmixings = np.linalg.inv(np.array(model.maps_).mT)
     assert np.mean(list(map(amari_distance, unmixings, truth.matrices))) < 0.02
@@ -40,9 +39,9 @@ def test_auto_stays_linear_and_finds_the_mixing(changes):
 
 @pytest.mark.parametrize("noise", [0.01, 1.5])
 @pytest.mark.parametrize("width", [12, 120, 700])
-def test_auto_finds_the_number_of_sources_in_wide_views(wide, width, noise):
+def test_auto_finds_the_number_of_sources_in_wide_views(wide, width, noise, device):
     sources, views = wide(n_samples=400, width=width, noise=noise if width > 12 else 0.1)
-    model = MultiViewICA(mixing="linear").fit(views)
+    model = MultiViewICA(mixing="linear", device=device).fit(views)
     assert model.n_components_ == 3
     assert mcc(sources, model.shared_response_) > 0.9
 
@@ -129,13 +128,6 @@ def test_components_are_ordered_by_their_shared_information():
     r = 1 / (1 + np.array([0.25, 0.5, 1.0]) ** 2)
     np.testing.assert_allclose(table.information, -np.log(1 - r * r) / 2, atol=0.04)
     assert table.dependence.max() < 0.08
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_gpu_agrees_with_the_cpu(wide):
-    for views in (wide(width=700)[1], simulate_views(2, 3, 8000).views):
-        cpu, gpu = (MultiViewICA(3, device=d).fit(views).shared_response_ for d in ("cpu", "cuda"))
-        assert mcc(cpu, gpu) > 0.99
 
 
 @pytest.mark.filterwarnings("ignore::neuromvica.errors.FitWarning")

@@ -55,9 +55,9 @@ def test_maps_are_the_decoders_slope_on_average_or_at_a_value(nonlinear):
     ],
     ids=str,
 )
-def test_other_sources_noises_and_mixings(changes):
+def test_other_sources_noises_and_mixings(changes, device):
     train, test = simulate_views(n_sources=4, n_samples=8000, seed=1, **changes).split(6000)
-    assert worst_view(MultiViewICA().fit(train.views), test) > 0.97
+    assert worst_view(MultiViewICA(device=device).fit(train.views), test) > 0.97
 
 
 @pytest.mark.parametrize("mixing", ["linear", "multilayer"])
@@ -70,9 +70,9 @@ def test_views_that_are_dependent_but_uncorrelated(mixing):
     assert first[0].tolist() == second[0].tolist()
 
 
-def test_many_views_give_the_sources_and_each_views_noise():
+def test_many_views_give_the_sources_and_each_views_noise(device):
     train, test = simulate_views(16, 3, 6000, noise_sd=1).split(4000)
-    model = MultiViewICA().fit(train.views)
+    model = MultiViewICA(device=device).fit(train.views)
     columns, r = match_components(test.sources, model.shared_response(test.views), "pearson")
     assert np.abs(r).mean() > mcc(test.sources, test.corrupted.mean(0), "pearson") - 0.02
     noise = model.residuals(test.views)[..., columns] * np.sign(r)
@@ -91,11 +91,11 @@ def test_scalar_maps_undo_each_views_own_distortion():
 
 
 @pytest.mark.parametrize("width", [4, 15])
-def test_a_noiseless_reference_gives_the_sources_whatever_the_other_views_width(width):
+def test_a_noiseless_reference_gives_the_sources_whatever_the_other_views_width(width, device):
     train, test = simulate_views(2, 4, 8000, noise_sd=[0.5, 0]).split(6000)
     widen = np.random.default_rng(0).normal(size=(4, width)) / 4
     fitted, unseen = ([np.tanh(x.views[0] @ widen), x.views[1]] for x in (train, test))
-    model = MultiViewICA(reference=1).fit(fitted)
+    model = MultiViewICA(reference=1, device=device).fit(fitted)
     assert mcc(test.sources, model.shared_response(unseen)) > 0.95
     np.testing.assert_allclose(model.shared_response(unseen), model.transform(unseen)[1], atol=1e-3)
     np.testing.assert_allclose(
@@ -104,11 +104,11 @@ def test_a_noiseless_reference_gives_the_sources_whatever_the_other_views_width(
     assert [maps.shape for maps in model.maps_] == [(4, width), (4, 4)]
 
 
-def test_one_series_is_unmixed_by_its_own_past():
+def test_one_series_is_unmixed_by_its_own_past(device):
     train, test = simulate_series(4, 10_000).split(8000)
     gapped = train.views[0].copy()
     gapped[100:150] = np.nan
-    model = TemporalICA().fit(gapped, runs=np.arange(8000) // 2000)
+    model = TemporalICA(device=device).fit(gapped, runs=np.arange(8000) // 2000)
     components = model.transform(test.views[0])
     assert model.mixing_ == "nonlinear" and mcc(test.sources, components) > 0.95
     np.testing.assert_allclose(model.inverse_transform(components), test.views[0], atol=2e-3)
