@@ -3,9 +3,10 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 from xml.parsers.expat import ExpatError
 
 import nibabel as nib
@@ -17,7 +18,9 @@ from neuromvica.spaces.files import content_size, copy_rows, damaged
 from neuromvica.spaces.nifti import HEADER_ERRORS
 from neuromvica.views import Layout
 
-_ERRORS = (*HEADER_ERRORS, ExpatError, cifti2.Cifti2HeaderError)
+_ERRORS = (*HEADER_ERRORS, ExpatError, ElementTree.ParseError, KeyError, cifti2.Cifti2HeaderError)
+_HEADER_BYTES, _XML_CODE = 540, 32
+_BLOCK = 512  # columns read at once, few enough to be transposed in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,31 +73,33 @@ class CiftiSeries:
     def read(self, out: np.ndarray, rows: np.ndarray) -> None:
         """See `copy_rows`."""
         try:
-            copy_rows(np.asanyarray(self.data), out, rows)
+            for start in range(0, out.shape[1], _BLOCK):  # the file has one column after another
+                part = np.s_[:, start : start + _BLOCK]
+                copy_rows(np.ascontiguousarray(self.data[part]), out[part], rows)
         except _ERRORS as error:
             raise damaged(self.path, error) from error
 
 
 def open_series(path: Path) -> CiftiSeries:
     """Read the header of a dtseries or ptseries file."""
-    image, (time, columns) = _open(path)
+    data, (time, columns) = _open(path)
     if not isinstance(time, cifti2.SeriesAxis):
         raise InputError(f"{path} is not a time series. Give a dtseries or ptseries file.")
     if isinstance(columns, cifti2.ParcelsAxis) and len(set(columns.name)) < len(columns):
         raise InputError(f"{path} repeats a parcel's name. Give each parcel its own.")
-    return CiftiSeries(path, columns, len(time), float(time.step), image.dataobj)
+    return CiftiSeries(path, columns, len(time), float(time.step), data)
 
 
 def read_labels(path: Path, axis: Any) -> tuple[np.ndarray, dict[int, str]]:
     """A dlabel file's number for each grayordinate of `axis`, or 0, and the numbers' names."""
-    image, (maps, columns) = _open(path)
+    data, (maps, columns) = _open(path)
     if not isinstance(maps, cifti2.LabelAxis):
         raise InputError(f"{path} is not a dlabel file. Give one as the atlas of CIFTI series.")
     surfaces = columns.nvertices.items()
     if any(axis.nvertices.get(name, count) != count for name, count in surfaces):
         raise InputError(f"{path} is on another surface mesh than the series. Resample it.")
     ours, theirs = (Layout("", grayordinates(x)) for x in (axis, columns))
-    numbers = np.nan_to_num(ours.take(np.asarray(image.dataobj[0], float), theirs))
+    numbers = np.nan_to_num(ours.take(np.asarray(data[0], float), theirs))
     return numbers.round().astype(int), {key: name for key, (name, _) in maps.label[0].items()}
 
 
@@ -108,17 +113,38 @@ def grayordinates(axis: Any) -> np.ndarray:
 
 
 def _open(path: Path) -> tuple[Any, list[Any]]:
+    """A file's unread values, and its two axes."""
     size = content_size(path)
     try:
-        image: Any = nib.load(path, mmap=False)
-        if not isinstance(image, nib.Cifti2Image) or image.ndim != 2:
+        with path.open("rb") as file:
+            is_nifti2 = nib.Nifti2Header.may_contain_header(file.read(_HEADER_BYTES))
+            file.seek(0)
+            header: Any = nib.Nifti2Header.from_fileobj(file) if is_nifti2 else None
+        parts = [x.content for x in (header.extensions if header else ()) if x.code == _XML_CODE]
+        if not parts or len(shape := header.get_data_shape()[4:]) != 2:
             raise InputError(f"{path} is not a CIFTI-2 file of two dimensions. Check its name.")
-        axes = [image.header.get_axis(index) for index in (0, 1)]
+        axes = _axes(parts[0])
+        data = nib.arrayproxy.ArrayProxy(path, header, mmap=False).reshape(shape)
     except _ERRORS as error:
         raise error if isinstance(error, InputError) else damaged(path, error) from error
-    data: Any = image.dataobj
-    if (claimed := data.offset + data.shape[0] * data.shape[1] * data.dtype.itemsize) > size:
+    if (claimed := data.offset + shape[0] * shape[1] * data.dtype.itemsize) > size:
         raise damaged(path, f"its header claims {claimed:,} bytes, and it has {size:,}")
-    if tuple(map(len, axes)) != data.shape:
-        raise damaged(path, f"its axes do not describe its {data.shape} values")
-    return image, axes
+    if tuple(map(len, axes)) != shape:
+        raise damaged(path, f"its axes do not describe its {shape} values")
+    return data, axes
+
+
+def _axes(xml: bytes) -> list[Any]:
+    """Each axis is parsed apart, because the slow one is the same in all of a study's files."""
+    texts = {
+        int(dimension): ElementTree.tostring(element).strip()
+        for element in ElementTree.fromstring(xml.rstrip(b"\0")).iter("MatrixIndicesMap")
+        for dimension in element.attrib["AppliesToMatrixDimension"].split(",")
+    }
+    return [_axis(texts[dimension], dimension) for dimension in (0, 1)]
+
+
+@lru_cache(maxsize=8)
+def _axis(text: bytes, dimension: int) -> Any:
+    xml = b'<CIFTI Version="2"><Matrix>%b</Matrix></CIFTI>' % text
+    return cifti2.Cifti2Extension.from_bytes(xml).get_object().get_axis(dimension)

@@ -44,10 +44,12 @@ def copy_rows(values: np.ndarray, out: np.ndarray, rows: np.ndarray) -> None:
     """
     (kept,) = np.nonzero(rows >= 0)
     baseline = values[kept[0]].astype(np.result_type(values, np.float32))
+    # Stretches of rows that follow each other on both sides are slices, which need no copy.
+    breaks = np.flatnonzero((np.diff(kept) != 1) | (np.diff(rows[kept]) != 1)) + 1
     with np.errstate(invalid="ignore"):
-        for start in range(0, values.shape[1], 1024):  # CIFTI is stored transposed
-            part = slice(start, start + 1024)
-            out[rows[kept], part] = values[kept, part] - baseline[part]
+        for part in np.split(kept, breaks):
+            target = out[rows[part[0]] :][: len(part)]
+            np.subtract(values[part[0] :][: len(part)], baseline, out=target)
 
 
 def read_text(path: Path) -> str:

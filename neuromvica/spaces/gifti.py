@@ -1,15 +1,16 @@
 """Vertices of GIFTI series as columns, one hemisphere after the other."""
 
+import binascii
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import ParseError, iterparse
 from xml.parsers.expat import ExpatError
 
 import nibabel as nib
 import numpy as np
+from isal import isal_zlib
 from nibabel.gifti import GiftiDataArray, GiftiMetaData
 
 from neuromvica.errors import InputError
@@ -18,6 +19,12 @@ from neuromvica.spaces.nifti import HEADER_ERRORS, MAX_GZIP_RATIO, MAX_VOLUMES
 from neuromvica.views import Layout
 
 _ERRORS = (*HEADER_ERRORS, ExpatError, ParseError, KeyError, StopIteration)
+_USUAL = {
+    "Encoding": "GZipBase64Binary",
+    "DataType": "NIFTI_TYPE_FLOAT32",
+    "Endian": "LittleEndian",
+    "Dimensionality": "1",
+}
 _STRUCTURES = {"L": "CortexLeft", "R": "CortexRight"}
 
 
@@ -60,8 +67,7 @@ class GiftiSpace:
         """Read each hemisphere's file into its columns. See `copy_rows`."""
         for path, part in zip(paths, self._split(out), strict=True):
             try:
-                image: Any = nib.load(path)
-                values = np.vstack([array.data.T for array in image.darrays])
+                values = _read_series(path)
             except _ERRORS as error:
                 raise damaged(path, error) from error
             if values.shape != (len(rows), part.shape[1]):
@@ -89,3 +95,16 @@ def gifti_shape(path: Path) -> tuple[int, int]:
     if not (0 < volumes <= MAX_VOLUMES and 0 < volumes * vertices <= size * MAX_GZIP_RATIO):
         raise InputError(f"{path} claims {volumes:,} volumes of {vertices:,} vertices. Check it.")
     return volumes, vertices
+
+
+def _read_series(path: Path) -> np.ndarray:
+    """(volumes, vertices) values. The usual encoding is inflated by isal, twice as fast as zlib."""
+    volumes = []
+    with path.open("rb") as file:
+        for array in (element for _, element in iterparse(file) if element.tag == "DataArray"):
+            if any(array.get(key) != value for key, value in _USUAL.items()):
+                return np.vstack([x.data.T for x in nib.GiftiImage.from_filename(path).darrays])
+            packed = binascii.a2b_base64(array.findtext("Data", ""))
+            volumes.append(np.frombuffer(isal_zlib.decompress(packed), "<f4"))
+            array.clear()
+    return np.vstack(volumes)

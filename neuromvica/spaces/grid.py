@@ -49,13 +49,26 @@ class Grid:
         nearest, inside = self._lookup(np.floor(self._locate(target, ids) + 0.5), labels != 0)
         return np.where(inside, labels[nearest], 0)
 
-    def smooth(self, volume: np.ndarray, fwhm: float) -> np.ndarray:
-        """Return a flat volume under a Gaussian of `fwhm` mm. Non-finite voxels count as zero."""
-        from scipy.ndimage import gaussian_filter
+    def smoother(self, fwhm: float, ids: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Return a function that smooths a flat volume at the voxels `ids`, by `fwhm` mm.
 
-        values = np.nan_to_num(volume.astype(np.result_type(volume, np.float32)), False, 0, 0, 0)
+        It equals scipy's Gaussian filter, with non-finite voxels as zero, but is a matrix product
+        along each axis of the box around `ids`. Outside that box the result is undefined.
+        """
         sigmas = fwhm / np.sqrt(8 * np.log(2)) / np.linalg.norm(self.affine[:3, :3], axis=0)
-        return gaussian_filter(values.reshape(self.shape[::-1]), sigmas[::-1]).ravel()
+        shape = self.shape[::-1]
+        axes = map(_kernel, shape, sigmas[::-1], np.unravel_index(ids, shape))
+        (slabs, rows, columns), box, reach = zip(*axes, strict=True)
+
+        def smooth(volume: np.ndarray) -> np.ndarray:
+            values = volume.reshape(shape)[reach].astype(np.result_type(volume, np.float32))
+            values[~np.isfinite(values)] = 0
+            values = rows @ (values @ columns.T)
+            whole = np.empty(shape, values.dtype)
+            np.matmul(slabs, values.swapaxes(0, 1), out=whole[box].swapaxes(0, 1))
+            return whole.ravel()
+
+        return smooth
 
     def sampler(
         self, mask: np.ndarray, target: "Grid", ids: np.ndarray
@@ -106,3 +119,14 @@ class Grid:
         axes = tuple(np.moveaxis(ijk.astype(np.intp), -1, 0))
         ids = np.ravel_multi_index(axes, self.shape, mode="clip", order="F")
         return ids, ((ijk >= 0) & (ijk < self.shape)).all(axis=-1) & mask[ids]
+
+
+def _kernel(size: int, sigma: float, wanted: np.ndarray) -> tuple[np.ndarray, slice, slice]:
+    """A Gaussian along one axis as a matrix, with the places that it writes and reads."""
+    from scipy.ndimage import gaussian_filter
+
+    box = slice(wanted.min(), wanted.max() + 1)
+    matrix = gaussian_filter(np.eye(size, dtype=np.float32), (sigma, 0))[box]
+    (used,) = np.nonzero(matrix.any(axis=0))
+    reach = slice(used[0], used[-1] + 1)
+    return np.ascontiguousarray(matrix[:, reach]), box, reach

@@ -77,12 +77,15 @@ class VolumeSpace:
         rows
             (volumes,) the row of `out` for each volume in the file, or -1 to skip it.
         """
-        sample, baseline = bold.grid.sampler(read_mask(mask, bold.grid), self.grid, self.ids), None
+        inside, baseline = read_mask(mask, bold.grid), None
+        sample = bold.grid.sampler(inside, self.grid, self.ids)
+        needed = self.ids if bold.grid == self.grid else np.flatnonzero(inside)
+        smooth = bold.grid.smoother(fwhm, needed) if fwhm else np.asarray
         with np.errstate(invalid="ignore", over="ignore"):
             for volume, row in zip(bold.volumes(), rows, strict=True):
                 if row < 0:
                     continue
-                values = sample(bold.grid.smooth(volume, fwhm) if fwhm else volume)
+                values = sample(smooth(volume))
                 if baseline is None:
                     baseline = values.astype(np.result_type(values, np.float32))
                 np.subtract(values, baseline, out=out[row])
