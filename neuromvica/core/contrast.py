@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from neuromvica.core.adam import Dice
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.information import z_score
 from neuromvica.core.moments import leave_one_out_isc
@@ -22,10 +23,10 @@ MIN_GAIN = 0.02  # of the information, and in nats per component: less is not wo
 # another to follow. Information under _TELLING nats a component is too noisy to count.
 _STALLED, _TELLING = 0.01, 0.2
 _CONTRASTIVE_STEPS = 100
-# With under _SCARCE independent samples a component, training mostly overfits at once. Its first
-# round is then short, and on small batches. It goes on as usual if held-out time gains.
+# With under _SCARCE independent samples a component, training mostly overfits at once. So it is
+# first tried for the least number of steps on small batches, and begun in earnest only if it gains.
 _SCARCE, _SMALL_BATCH = 20, 64
-_FIRST_STEPS, _PROBE_STEPS = 30, 10
+_LEAST_STEPS, _PROBE_STEPS = 30, 10
 _RIGID_ROUNDS = 2
 _COOLING = 0.7
 
@@ -78,7 +79,9 @@ class Trainer:
         self.train, self.test = split.train.nonzero()[:, 0], split.test.nonzero()[:, 0]
         self.n_independent = len(self.train) // (1 + clock.memory)
         self.batch = min(len(self.train), 256 if len(pairing.present) <= 4 else 128)
-        self.training = Training(pairing, clock, self.train, self.batch, settings.seed)
+        self.rate = settings.learning_rate * min(1, 10 / pairing.k)  # a step's noise grows with k
+        dice = Dice(settings.seed, self.train.device)
+        self.training = Training(pairing, clock, self.train, self.batch, dice)
         self.sample = self.training.sample
         self.random = torch.Generator().manual_seed(settings.seed)
         self.rounds: list[Round] = []
@@ -94,14 +97,14 @@ class Trainer:
     def run(self, linear: Encoders, progress: Progress) -> Verdict:
         """Warm up on the likelihood, then contrast, each for as long as held-out time gains."""
         start = self.judge(linear)
-        steps = min(max(8 * len(self.train) // self.batch, _FIRST_STEPS), 200)
-        if self.n_independent < _SCARCE * self.pairing.k:
-            steps, self.training.batch = _FIRST_STEPS, min(self.batch, _SMALL_BATCH)
-        steps, deep = min(steps, self.settings.max_steps), self._deepen(linear)
-        best, converged = self._warm_up(replace(start, encoders=deep), steps, progress)
+        steps = min(max(8 * len(self.train) // self.batch, _LEAST_STEPS), 200, self._steps_left())
+        best = deep = replace(start, encoders=self._deepen(linear))
+        converged = True
+        if not self._overfits_at_once(deep, steps, progress):
+            best, converged = self._warm_up(deep, steps, progress)
         # From the linear start, a few steps show whether contrast finds what the likelihood missed.
         full, rate = min(steps, _CONTRASTIVE_STEPS), self.settings.learning_rate / 20
-        steps = min(full, _PROBE_STEPS) if best.encoders is deep else full
+        steps = min(full, _PROBE_STEPS) if best is deep else full
         while True:
             progress("Contrastive training", 0)
             trained = self.training.contrast(best.encoders, steps, rate, progress)
@@ -111,23 +114,39 @@ class Trainer:
             if not self._compare(before, latest, True).nonlinear_wins or self._steps_left() < steps:
                 return self._compare(start, best, converged)
 
+    def _overfits_at_once(self, start: Candidate, steps: int, progress: Progress) -> bool:
+        """Whether samples are scarce, and a cheap first round loses on held-out time."""
+        scarce = self.n_independent < _SCARCE * self.pairing.k
+        if not (scarce and self._steps_left() >= 2 * steps and self._correlated(start.encoders)):
+            return False
+        progress("Trying nonlinear encoders", 0)
+        brief = replace(self.training, batch=min(self.batch, _SMALL_BATCH))
+        encoders, cost_at = brief.raise_likelihood(
+            start.encoders, _LEAST_STEPS, self.rate, False, progress
+        )
+        nats = self.judge(encoders).nats
+        self.rounds.append(Round("likelihood", _LEAST_STEPS, nats, float(cost_at(self.test))))
+        return nats <= start.nats
+
     def _warm_up(self, start: Candidate, steps: int, progress: Progress) -> tuple[Candidate, bool]:
         """Raise the likelihood in ever longer rounds, and say whether it had stopped rising."""
         best, latest, lowest, k = start, start, torch.inf, self.pairing.k
+        first = len(self.rounds)
         while steps > 0:
-            done, before = len(self.rounds), latest.nats
+            done, before = len(self.rounds) - first, latest.nats
             progress(f"Training nonlinear encoders, round {done + 1}", 0)
             correlated = self._correlated(latest.encoders)
             flexible = done >= _RIGID_ROUNDS or not correlated
-            # A step's noise grows with k, and matters more as the fit sharpens.
-            rate = self.settings.learning_rate * min(1, 10 / k) * _COOLING ** max(done - 2, 0)
+            rate = self.rate * _COOLING ** max(
+                done - 2, 0
+            )  # noise matters more as the fit sharpens
             encoders, cost_at = self.training.raise_likelihood(
                 latest.encoders, steps, rate, flexible, progress
             )
             latest, cost = self.judge(encoders), float(cost_at(self.test))
             # The likelihood shows progress more sharply, but can rise with no gain in sharing.
             if latest.nats > start.nats:
-                latest, self.training.batch = self._realign(latest), self.batch
+                latest = self._realign(latest)
                 best = latest if cost < lowest else best
             self.rounds.append(Round("likelihood", steps, latest.nats, cost))
             # Uncorrelated views show their gain late, and only to the likelihood at first.

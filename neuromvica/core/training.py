@@ -1,6 +1,7 @@
 """Stage C's two losses, on a pairing's training samples. Nothing here reads from the device."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -18,17 +19,23 @@ from neuromvica.core.settings import Progress
 from neuromvica.core.splits import Clock
 
 _SAMPLE = 4000  # samples that start a density or a score, and for the linear unmixing
-SCORED = 4  # pairs of views that one contrastive step scores
+_SCORED = 4  # pairs of views that one contrastive step scores
 
 
+@dataclass(frozen=True)
 class Training:
     """Trains encoders on batches of the (n,) sample numbers in `train`."""
 
-    def __init__(
-        self, pairing: Pairing, clock: Clock, train: Tensor, batch: int, seed: int
-    ) -> None:
-        self.pairing, self.clock, self.train, self.batch = pairing, clock, train, batch
-        self.sample, self.dice = spread_out(train, _SAMPLE), Dice(seed, train.device)
+    pairing: Pairing
+    clock: Clock
+    train: Tensor
+    batch: int
+    dice: Dice
+
+    @property
+    def sample(self) -> Tensor:
+        """Some of the training samples, evenly spread."""
+        return spread_out(self.train, _SAMPLE)
 
     def raise_likelihood(
         self, encoders: Encoders, steps: int, rate: float, flexible: bool, progress: Progress
@@ -44,7 +51,7 @@ class Training:
             return self._cost(conditional, current, volumes[0], samples) + prior / n_independent
 
         groups = [(conditional.parameters + [p for flow in flows for p in flow.parameters], rate)]
-        Descent(loss, groups, [self._draw(self.train, steps)]).run(progress)
+        Descent(loss, groups, [self._draw(steps)]).run(progress)
         trained = [flow.current()[0] for flow in flows]
         volume = torch.linalg.slogdet(trained[0].matrices)[1].sum(0)
         return trained, partial(self._cost, conditional, trained, volume)
@@ -53,15 +60,16 @@ class Training:
         self, encoders: Encoders, steps: int, rate: float, progress: Progress
     ) -> list[Encoder]:
         """Train the score alone, then the encoders with it."""
-        pairs = self.pairs(encoders, self.sample)
+        sample = self.sample
+        pairs = self.pairs(encoders, sample)
         critic, flows = Critic(*pairs), [Flow(encoder) for encoder in encoders]
 
         def frozen(rows: Tensor, chosen: Tensor) -> Tensor:
             own, partner, present = (x.index_select(1, rows) for x in pairs)
-            return self._mistakes(critic, own, partner, present, self.sample[rows], chosen)
+            return self._mistakes(critic, own, partner, present, sample[rows], chosen)
 
-        rows = self.dice.batches(steps // 2, self.batch, len(self.sample))
-        chosen = self.dice.subsets(steps // 2, SCORED, len(pairs[0]))
+        rows = self.dice.batches(steps // 2, self.batch, len(sample))
+        chosen = self.dice.subsets(steps // 2, _SCORED, len(pairs[0]))
         Descent(frozen, [(critic.parameters, 0.01)], [rows, chosen]).run()
         self.together(critic, flows, steps, rate).run(progress)
         return [flow.current()[0] for flow in flows]
@@ -74,17 +82,17 @@ class Training:
             return self._mistakes(critic, *pairs, samples, chosen)
 
         groups = [(critic.parameters, 0.003), *((flow.parameters, rate) for flow in flows)]
-        samples = self._draw(self.train, steps)
+        samples = self._draw(steps)
         return Descent(
-            loss, groups, [samples, self.dice.subsets(steps, SCORED, len(critic.fisher))]
+            loss, groups, [samples, self.dice.subsets(steps, _SCORED, len(critic.fisher))]
         )
 
     def pairs(self, encoders: Encoders, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Components and their partners, and where both are present."""
         return self.pairing.pair(self.pairing.outputs(encoders, samples), samples)
 
-    def _draw(self, samples: Tensor, steps: int) -> Tensor:
-        return samples[self.dice.batches(steps, self.batch, len(samples))]
+    def _draw(self, steps: int) -> Tensor:
+        return self.train[self.dice.batches(steps, self.batch, len(self.train))]
 
     def _cost(
         self, conditional: Conditional, encoders: Encoders, volume: Tensor, samples: Tensor

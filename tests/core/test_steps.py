@@ -31,7 +31,8 @@ def descent_of(kind, device, setting="views"):
     }[setting]
     shapes = [(1 if setting == "series" else len(x), *x.shape[-1:] * 2) for x in pairing.inputs]
     encoders = [Encoder.identity(torch.linalg.qr(torch.randn(2, *x))[0]).to(device) for x in shapes]
-    training, made = Training(pairing, Clock(times * 0, times >= 0, 1), times, 16, 0), []
+    dice = Dice(0, times.device)
+    training, made = Training(pairing, Clock(times * 0, times >= 0, 1), times, 16, dice), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Descent, "run", lambda self, *_: made.append(self))
         if kind == "gauge":

@@ -132,6 +132,17 @@ def test_with_few_samples_auto_is_no_worse_than_linear(n_samples):
     assert worst_view(auto, test) >= worst_view(linear, test) - 0.01
 
 
+@pytest.mark.filterwarnings("ignore::neuromvica.errors.FitWarning")
+def test_scarce_samples_get_a_short_trial_and_full_training_only_if_it_gains(wide):
+    def rounds(views, k):
+        record = MultiViewICA(k, options=Options(max_steps=120)).fit(views).fit_summary_
+        return [(done["loss"], done["steps"]) for done in record["nonlinear"]["rounds"]]
+
+    assert rounds(wide(n_samples=150, k=8)[1], 8) == [("likelihood", 30), ("contrastive", 10)]
+    bent = rounds(simulate_views(8, 10, 230).views, 10)
+    assert bent[:3] == [("likelihood", 30), ("likelihood", 30), ("likelihood", 60)]
+
+
 def test_training_that_was_forced_or_cut_short_is_called_out():
     with pytest.warns(FitWarning, match="was forced"):
         forced = MultiViewICA(2, mixing="nonlinear").fit(
