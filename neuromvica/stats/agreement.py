@@ -6,6 +6,7 @@ from torch import Tensor
 
 from neuromvica.core.moments import TINY, leave_one_out_isc, paired
 from neuromvica.core.splits import FOLD_VARIANCE, Clock
+from neuromvica.stats.chance import LEVEL
 
 _GROUPS = 12  # of views, and of time, for the jackknife
 _CHUNK = 1 << 19  # values of the surrogates that are summed at once, to stay in the cache
@@ -46,8 +47,9 @@ def isc_interval(components: Tensor, present: Tensor) -> tuple[Tensor, Tensor, T
 
 def shift_test(
     components: Tensor, present: Tensor, clock: Clock, permutations: int, random: torch.Generator
-) -> tuple[Tensor, Tensor]:
-    """(k,) z scores of the views' agreement, and p values corrected over the components.
+) -> tuple[Tensor, Tensor, Tensor]:
+    """(k,) z scores of the views' agreement, p values corrected over the components, and the ISC
+    at which the uncorrected p would be .05.
 
     The null turns each view round the time axis by its own amount. That keeps every view's
     autocorrelation and the dependence between its components, and breaks only their timing.
@@ -62,9 +64,14 @@ def shift_test(
     sums, pairs = _shifted_products(components, present, shifts)
     sums[0] -= clock.coincidence * pairs[0]
     sums /= pairs.clamp_min(1).sqrt()
-    z = (sums - sums[1:].mean(0)) / (sums[1:].std(0, correction=0) + TINY)
+    middle, spread = sums[1:].mean(0), sums[1:].std(0, correction=0) + TINY
+    z = (sums - middle) / spread
     observed = z[0] / FOLD_VARIANCE**0.5
-    return observed, step_down(observed, z[1:])
+    needed = middle + spread * z[1:].quantile(LEVEL, 0) * FOLD_VARIANCE**0.5
+    # From the correlation between two views to that between one and the mean of its partners.
+    r, partners = needed / pairs[0].sqrt() + clock.coincidence, pairs[0] / present.sum()
+    level = r * (partners / (1 + (partners - 1) * r.clamp_min(0))).sqrt()
+    return observed, step_down(observed, z[1:]), level.clamp_max(1)
 
 
 def step_down(observed: Tensor, null: Tensor) -> Tensor:

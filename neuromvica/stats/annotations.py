@@ -53,6 +53,30 @@ def annotate(
     A row for each component and regressor, at its best ``lag``, with Pearson's ``r``, ``z``, and
     ``p_corrected`` over all components, regressors and lags.
     """
+    chosen: dict[str, Any] = {
+        "lags": lags,
+        "permutations": permutations,
+        "random_state": random_state,
+    }
+    return best_lags(lag_curves(model, regressors, **chosen))
+
+
+def best_lags(curves: pd.DataFrame) -> pd.DataFrame:
+    """The row of each of some `lag_curves` that is furthest from chance."""
+    z = curves.z.abs().to_numpy().reshape(-1, max(curves.lag.nunique(), 1))
+    rows = np.arange(len(z)) * z.shape[1] + z.argmax(1)
+    return curves[COLUMNS].iloc[rows].reset_index(drop=True)
+
+
+def lag_curves(
+    model: MultiViewICA,
+    regressors: Any,
+    *,
+    lags: Sequence[float] = LAGS,
+    permutations: int = 1000,
+    random_state: int | None = None,
+) -> pd.DataFrame:
+    """As `annotate`, with a row for every lag and the ``z_threshold`` of significance."""
     check_is_fitted(model)
     check_count("permutations", permutations, LEAST_PERMUTATIONS, MOST_PERMUTATIONS)
     seed = model.fit_summary_["seed"] if random_state is None else random_state
@@ -61,7 +85,7 @@ def annotate(
     steps = lag_steps(lags, timeline.tr or 1.0, timeline.runs)
     frame = check_regressors(regressors, len(timeline.runs))
     if not model.n_components_:
-        return pd.DataFrame(columns=COLUMNS)
+        return pd.DataFrame(columns=[*COLUMNS, "z_threshold"])
     response = torch.from_numpy(model.shared_response_).to(device)
     seen, runs = response[:, :1].isfinite().float(), run_numbers(timeline.runs, len(response))
     design, known = _delayed(frame.to_numpy(), torch.from_numpy(runs).to(device), steps, seen)
@@ -71,16 +95,16 @@ def annotate(
     scores = gaussian_scores(response[None], seen[None])[0]
     power = _smooth_spectrum(scores)
     chance = (power.T @ torch.fft.fft(design, dim=0).abs().square() / len(design) + TINY).rsqrt()
-    null = _largest_by_chance(power, design, chance, permutations, random)
+    null = _largest_by_chance(power, design, chance, permutations, random).sort().values
     shape = (model.n_components_, len(steps), frame.shape[1])
-    z, r = (scores.T @ design * chance).view(shape), _pearson(response, design, known).view(shape)
-    best = z.abs().argmax(1, keepdim=True)
-    z, r = (x.gather(1, best).flatten() for x in (z, r))
-    p = (1 + (null[:, None] >= z.abs()).sum(0).double()) / (1 + permutations)
-    figures = [x.cpu().numpy() for x in (r, z, p, p <= ALPHA)]
-    pairs = np.repeat(np.arange(shape[0]), shape[2]), np.tile(frame.columns, shape[0])
-    lag = steps[best.flatten().cpu().numpy()] * (timeline.tr or 1)
-    return pd.DataFrame(dict(zip(COLUMNS, [*pairs, lag, *figures], strict=True)))
+    both = scores.T @ design * chance, _pearson(response, design, known)
+    z, r = (x.view(shape).mT.flatten() for x in both)
+    p = (1 + permutations - torch.searchsorted(null, z.abs()).double()) / (1 + permutations)
+    levels = [range(shape[0]), frame.columns, steps * (timeline.tr or 1)]
+    table = pd.MultiIndex.from_product(levels, names=COLUMNS[:3]).to_frame(index=False)
+    table[COLUMNS[3:6]] = torch.stack([r, z, p], 1).cpu().numpy()
+    threshold = float(null[-int(ALPHA * (1 + permutations))])
+    return table.assign(significant=table.p_corrected <= ALPHA, z_threshold=threshold)
 
 
 def lag_steps(lags: Any, tr: float, runs: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """`evaluate`: a model's statistics, put together."""
 
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,19 @@ from neuromvica.estimators.refitting import Study
 from neuromvica.progress import stages
 from neuromvica.stats import pairs
 from neuromvica.stats.agreement import isc_interval, shift_test
+from neuromvica.stats.baselines import baselines
+from neuromvica.stats.chance import explained_level, paired_isc_level
 from neuromvica.stats.folds import out_of_fold
 from neuromvica.stats.maps import MapTest, effects, sign_test
 from neuromvica.stats.stability import stability, verdicts
-from neuromvica.stats.subjects import subject_table
+from neuromvica.stats.subjects import subject_table, suspect_subjects
 
 ALPHA = 0.05
 LEAST_PERMUTATIONS, MOST_PERMUTATIONS = 20, 100_000
 COLUMNS = [
     *("component", "isc_heldout", "isc_low", "isc_high", "z", "p_corrected", "significant"),
     *("variance_explained", "stability", "subspace_stability", "verdict"),
+    *("isc_null", "variance_null", "stability_null"),
 ]
 SUBJECT_COLUMNS = [
     *("subject", "samples", "isc_heldout", "z", "offset_samples", "offset_seconds"),
@@ -52,6 +56,11 @@ class Evaluation:
         maps where p is at most .05, and else zero.
     record
         JSON values that describe the tests.
+    heldout_components
+        (views, time, k) each view's components from refits that did not see that time, with unit
+        variance, and NaN where there are none.
+    lag_curves
+        What `lag_curves` gives, if `analyze` had annotations.
     """
 
     table: pd.DataFrame
@@ -62,10 +71,17 @@ class Evaluation:
     t_maps: np.ndarray | None = None
     p_maps: np.ndarray | None = None
     thresholded_maps: np.ndarray | None = None
+    heldout_components: np.ndarray | None = None
+    lag_curves: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         shared, stable = self.table.significant.sum(), (self.table.verdict == "stable").sum()
         return f"Evaluation({len(self.table)} components, {shared} significant, {stable} stable)"
+
+    def _repr_html_(self) -> str:
+        table = self.table.to_html(index=False, float_format="{:.3f}".format, na_rep="", border=0)
+        suspects = "; ".join(f"{name} {why}" for name, why in suspect_subjects(self.subjects))
+        return f"<p><b>{escape(repr(self))}</b><br>{escape(suspects)}</p>{table}"
 
 
 def evaluate(
@@ -130,14 +146,18 @@ def _evaluate(
         )
     progress("Testing the components", 0)
     clock, joined, data = study.refitter.clock, study.inputs.timeline.joined, study.data
+    summary = study.refitter.summary
     group = model.group_maps_ if study.inputs.share_a_space else None
     found = effects(data, folds, group is not None, progress)
     slopes, deviations, more = found.slopes, found.deviations, {}
     if joined is None or clock.people is None:
-        z, p = shift_test(folds.matched, folds.present, clock, draws, random)
+        z, p, isc_level = shift_test(folds.matched, folds.present, clock, draws, random)
+        record["baselines"] = baselines(summary, data.present, folds)
+        more |= {name: np.full(len(p), isc) for name, isc in record["baselines"].items()}
         subjects = subject_table(folds, p <= ALPHA, data.present, study.inputs)
     else:
         (z, p), people = pairs.run_shift_test(folds, clock), clock.people.groups
+        isc_level = paired_isc_level(folds, z)
         subjects = pairs.person_table(folds, p <= ALPHA, joined, people)
         more["wrong_person_r"] = _array(pairs.wrong_person(folds, joined, people))
         more["global_signal_r"] = np.full(len(p), pairs.global_signal(data, folds.splits))
@@ -145,7 +165,7 @@ def _evaluate(
         record["held_out"] += ["time"] * (joined.phases is not None or not people.any())
         if people.any():
             group, (slopes, deviations) = model.maps_[0], pairs.person_slopes(data, folds, people)
-    maps = []
+    maps: list[Any] = [None] * 4
     if slopes is not None and deviations is not None and group is not None:
         progress("Testing the maps", 0)
         test = sign_test(slopes, deviations, draws, random)
@@ -158,10 +178,12 @@ def _evaluate(
         *map(_array, (*isc_interval(folds.matched, folds.present), z, p, p <= ALPHA)),
         *map(_array, (found.explained, stable.component, stable.subspace)),
         verdicts(stable, p <= ALPHA),
+        *map(_array, (isc_level, explained_level(summary, folds), stable.chance)),
     ]
     record |= {"folds": len(folds.splits), "fold_variance": FOLD_VARIANCE, "halves": stable.over}
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)) | more)
-    return Evaluation(table, subjects, _order(model), record, *maps)
+    heldout = _array(folds.matched.masked_fill(folds.present == 0, torch.nan))
+    return Evaluation(table, subjects, _order(model), record, *[*maps, heldout])
 
 
 def _maps(test: MapTest, component_p: Tensor, group: np.ndarray) -> list[np.ndarray]:

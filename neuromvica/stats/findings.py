@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from neuromvica.errors import DataWarning, FitWarning
 from neuromvica.stats.evaluation import ALPHA, Evaluation
-
-# Beyond both, an offset is more than a person's haemodynamic delay.
-_LATE_SAMPLES, _LATE_SECONDS = 2, 3
+from neuromvica.stats.subjects import out_of_step
 
 
 def evaluation_warnings(found: Evaluation) -> Iterator[tuple[type[Warning], str]]:
@@ -37,10 +35,6 @@ def evaluation_warnings(found: Evaluation) -> Iterator[tuple[type[Warning], str]
             f"These subjects share nothing with the others on held-out time: {', '.join(idle)}. "
             "Check their stimulus, timing and data, or leave them out.",
         )
-    offset = subjects[
-        (subjects.offset_samples.abs() > _LATE_SAMPLES)
-        & (subjects.offset_seconds.abs() > _LATE_SECONDS)
-    ]
-    if len(offset):
+    if len(offset := out_of_step(subjects)):
         lags = (f"{row.subject} ({row.offset_seconds:+.1f} s)" for row in offset.itertuples())
         yield DataWarning, f"Check the onsets of subjects who are out of step: {', '.join(lags)}."

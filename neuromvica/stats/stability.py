@@ -8,6 +8,7 @@ from torch import Tensor
 from neuromvica.core.moments import average, centre, standardise
 from neuromvica.core.refit import Refitter
 from neuromvica.core.settings import Progress
+from neuromvica.stats.chance import LEVEL, stability_draws
 from neuromvica.stats.folds import matching, mean_response
 
 STABLE = 0.7
@@ -23,6 +24,9 @@ class Stability:
         Between the two halves' matches to each of the model's components.
     subspace
         Between one half's match and its best prediction from all of the other half's components.
+    chance
+        What `component` reaches with one half shifted in time. NaN unless the halves are of views,
+        since filters that meet the same data agree whatever its timing.
     over
         ``"views"``, or ``"samples"`` where views cannot be split: two parts of time, or of the
         subjects that are joined along it.
@@ -30,6 +34,7 @@ class Stability:
 
     component: Tensor
     subspace: Tensor
+    chance: Tensor
     over: str
 
 
@@ -46,14 +51,15 @@ def stability(
         if (people := refitter.clock.people) is not None and people.groups.any():
             early = people.groups % 2 == 0
         over, parts = "samples", [[(views, usable & early), (views, usable & ~early)]]
-    found = [response.new_full((2, response.shape[1]), torch.nan)]
+    found = [response.new_full((3, response.shape[1]), torch.nan)]
     for done, halves in enumerate(parts if splits else []):
         progress(f"Refitting on halves of the {over}", done / len(parts))
         (first, one), (second, other) = (mean_response(*refitter.outputs(*h)) for h in halves)
         if (seen := one * other).any():
             found.append(_compare(refitter, first, second, response, seen))
-    component, subspace = torch.stack(found).nanmean(0)
-    return Stability(component, subspace.maximum(component), over)
+    component, subspace, chance = torch.stack(found).nanmean(0)
+    chance *= 1 if over == "views" else torch.nan
+    return Stability(component, subspace.maximum(component), chance, over)
 
 
 def verdicts(found: Stability, significant: Tensor) -> list[str]:
@@ -86,4 +92,5 @@ def _compare(
         weights = torch.linalg.solve(design.mT @ design + ridge, design.mT @ missed)
         predicted += others @ weights * fold.test[:, None]
     spanned = average(own * standardise(predicted, seen), seen).mean(0)
-    return torch.cat([average(own[0] * own[1], seen), spanned])
+    chance = stability_draws(own[0], second, response, seen).quantile(LEVEL, 0, keepdim=True)
+    return torch.cat([average(own[0] * own[1], seen), spanned, chance])

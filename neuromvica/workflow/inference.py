@@ -19,8 +19,8 @@ from neuromvica.estimators import MultiViewICA
 from neuromvica.estimators.arguments import check_count
 from neuromvica.report.names import Kind
 from neuromvica.report.statistics import Statistics
-from neuromvica.stats import annotate, compare, evaluate
-from neuromvica.stats.annotations import LAGS, check_regressors, lag_steps
+from neuromvica.stats import compare, evaluate, lag_curves
+from neuromvica.stats.annotations import LAGS, best_lags, check_regressors, lag_steps
 from neuromvica.stats.evaluation import LEAST_PERMUTATIONS, MOST_PERMUTATIONS
 from neuromvica.stats.findings import evaluation_warnings
 from neuromvica.stats.stability import STABLE
@@ -108,9 +108,8 @@ class Inference:
         metrics, record = found.table.copy(), {"Statistics": found.record}
         tables = {Kind.METRICS: metrics, Kind.SUBJECTS: found.subjects, Kind.ORDER: found.order}
         if regressors is not None:
-            tables[Kind.ANNOTATIONS] = annotate(
-                model, regressors, lags=self._lags, permutations=self.permutations
-            )
+            curves = lag_curves(model, regressors, lags=self._lags, permutations=self.permutations)
+            tables[Kind.ANNOTATIONS], found = best_lags(curves), replace(found, lag_curves=curves)
         for kind, task in self._tasks.items():
             other, table, summary = self._other_task(model, task)
             tables[kind], record[kind.name.title()] = table, summary

@@ -1,0 +1,35 @@
+"""The held-out ISC of time courses that need no model, to set beside the components'."""
+
+import torch
+from torch import Tensor
+
+from neuromvica.core.moments import TINY, centre, outer_product, standardise
+from neuromvica.core.summary import Summary
+from neuromvica.stats.agreement import view_isc
+from neuromvica.stats.folds import OutOfFold
+
+BASELINES = ("global_signal_isc", "best_feature_isc", "group_pca_isc")
+
+
+def baselines(summary: Summary, present: Tensor, folds: OutOfFold) -> dict[str, float]:
+    """`BASELINES` on the components' own folds, or none if the views share no space.
+
+    They are the mean over features, the one feature that agrees best in training, and the first
+    principal component of the views' mean. Wide views' features are the summary's blocks.
+    """
+    scores, basis = summary.common, summary.basis
+    if scores is None:
+        return {}
+    axes = torch.eye(scores.shape[-1]).to(scores) if basis is None else basis.axes
+    sizes = torch.ones_like(axes[:, 0]) if basis is None else basis.blocks.bincount().to(axes)
+    # Each is a variance because the axes are the features, or else their principal axes.
+    within = axes.square() @ sum(view.square().sum(0) for view in scores)
+    total, counts = sum(scores), present.sum(0)
+    courses = scores.new_zeros(*present.shape[:2], len(BASELINES))
+    for fold in folds.splits:
+        mean = centre(total / counts.clamp_min(1), fold.train[:, None].to(axes))[fold.train]
+        best = ((mean @ axes.T).square().sum(0) / (within + TINY)).argmax()
+        first = torch.linalg.eigh(outer_product(mean.T))[1][:, -1]
+        filters = torch.stack([sizes.sqrt() @ axes, axes[best], first], 1)
+        courses += standardise(scores @ filters, folds.present * fold.test[:, None])
+    return dict(zip(BASELINES, view_isc(courses, folds.present).nanmean(0).tolist(), strict=True))
