@@ -40,7 +40,7 @@ _HOMES = {
     "load_model": "estimators",
     "load_regressors": "bids",
 }
-_SUBMODULES = ("errors", "metrics", "simulate", "stats")
+_SUBMODULES = ("errors", "metrics", "plotting", "simulate", "stats")
 
 
 def __getattr__(name: str) -> Any:

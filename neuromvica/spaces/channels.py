@@ -1,7 +1,7 @@
 """Another modality's channels, bands and lags as columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +14,16 @@ from neuromvica.views import Layout
 
 @dataclass(frozen=True, eq=False)
 class ChannelSpace:
-    """Each (channel, band) of `channels` at each of `lags` seconds, or once if those are None."""
+    """Each (channel, band) of `channels` at each of `lags` seconds, or once if those are None.
+
+    `positions` has the sensors that are known to be on the scalp: metres to the right, front and
+    top of the head's centre.
+    """
 
     name: str
     channels: Sequence[tuple[str, str]]
     lags: np.ndarray | None
+    positions: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     has_image = False
     extension = ""

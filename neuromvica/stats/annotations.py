@@ -100,8 +100,10 @@ def lag_curves(
     both = scores.T @ design * chance, _pearson(response, design, known)
     z, r = (x.view(shape).mT.flatten() for x in both)
     p = (1 + permutations - torch.searchsorted(null, z.abs()).double()) / (1 + permutations)
-    levels = [range(shape[0]), frame.columns, steps * (timeline.tr or 1)]
-    table = pd.MultiIndex.from_product(levels, names=COLUMNS[:3]).to_frame(index=False)
+    levels: list[Any] = [range(shape[0]), frame.columns, steps * (timeline.tr or 1)]
+    table: pd.DataFrame = pd.MultiIndex.from_product(levels, names=COLUMNS[:3]).to_frame(
+        index=False
+    )
     table[COLUMNS[3:6]] = torch.stack([r, z, p], 1).cpu().numpy()
     threshold = float(null[-int(ALPHA * (1 + permutations))])
     return table.assign(significant=table.p_corrected <= ALPHA, z_threshold=threshold)

@@ -149,7 +149,7 @@ def _evaluate(
     summary = study.refitter.summary
     group = model.group_maps_ if study.inputs.share_a_space else None
     found = effects(data, folds, group is not None, progress)
-    slopes, deviations, more = found.slopes, found.deviations, {}
+    slopes, deviations, more = found.slopes, found.deviations, dict[str, np.ndarray]()
     if joined is None or clock.people is None:
         z, p, isc_level = shift_test(folds.matched, folds.present, clock, draws, random)
         record["baselines"] = baselines(summary, data.present, folds)
@@ -165,7 +165,7 @@ def _evaluate(
         record["held_out"] += ["time"] * (joined.phases is not None or not people.any())
         if people.any():
             group, (slopes, deviations) = model.maps_[0], pairs.person_slopes(data, folds, people)
-    maps: list[Any] = [None] * 4
+    maps: dict[str, Any] = {}
     if slopes is not None and deviations is not None and group is not None:
         progress("Testing the maps", 0)
         test = sign_test(slopes, deviations, draws, random)
@@ -183,15 +183,16 @@ def _evaluate(
     record |= {"folds": len(folds.splits), "fold_variance": FOLD_VARIANCE, "halves": stable.over}
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)) | more)
     heldout = _array(folds.matched.masked_fill(folds.present == 0, torch.nan))
-    return Evaluation(table, subjects, _order(model), record, *[*maps, heldout])
+    return Evaluation(table, subjects, _order(model), record, **maps, heldout_components=heldout)
 
 
-def _maps(test: MapTest, component_p: Tensor, group: np.ndarray) -> list[np.ndarray]:
+def _maps(test: MapTest, component_p: Tensor, group: np.ndarray) -> dict[str, np.ndarray]:
     """The effect, t, p and thresholded maps."""
     # A map is tested only once its component is: with nothing shared, flips are not valid.
     effect, t, p = map(_array, (test.effect, test.t, test.p.maximum(component_p[:, None])))
     passed = (p <= ALPHA) & (effect * group > 0)
-    return [effect, t, p, np.where(passed | np.isnan(group), group, np.float32(0))]
+    thresholded = np.where(passed | np.isnan(group), group, np.float32(0))
+    return {"effect_maps": effect, "t_maps": t, "p_maps": p, "thresholded_maps": thresholded}
 
 
 def _array(values: Tensor) -> np.ndarray:

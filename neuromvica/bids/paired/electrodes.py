@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ BANDS = {
 _TYPES = {"eeg": ("eeg",), "meg": ("mag", "grad"), "ieeg": ("ecog", "seeg", "dbs")}
 _HOPS = 4  # to a window, which lasts a second
 _CHUNK = 1 << 23
+_HEAD_CENTRE = (0, 0.015, 0.04)  # metres from midway between the ears
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,22 @@ class Electrodes:
         for onset, length in self.bad:  # a window reaches as far as its start is late
             trace.values[abs(seconds - onset - length / 2) <= length / 2 + trace.start] = np.nan
         return trace
+
+    def positions(self) -> dict[str, np.ndarray]:
+        """See `ChannelSpace`. EEG that has none takes the 10-05 system's, by name."""
+        import mne
+
+        info = self.raw.info.copy()
+        if self.kind == "eeg" and info.get_montage() is None:
+            name = next(x for x in mne.channels.get_builtin_montages() if x.endswith("_1005"))
+            with _reading(self.path), suppress(ValueError):  # names may differ only in their case
+                info.set_montage(name, match_case=False, on_missing="ignore")
+        centre = 0 if self.kind == "meg" else np.array(_HEAD_CENTRE)
+        return {
+            name.rpartition(" ")[0] if self.kind == "nirs" else name: place - centre
+            for name, place in ((x["ch_name"], x["loc"][:3]) for x in info["chs"])
+            if self.kind != "ieeg" and np.isfinite(place).all() and place.any()
+        }
 
     def _good(self, raw: Any, types: tuple[str, ...]) -> list[str]:
         kinds, bad = raw.get_channel_types(), raw.info["bads"]

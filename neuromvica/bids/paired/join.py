@@ -8,7 +8,7 @@ import numpy as np
 
 from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log, option
 from neuromvica.bids.paired.electrodes import EXTENSIONS
-from neuromvica.bids.paired.partners import Partner, partners_of
+from neuromvica.bids.paired.partners import Partner, partners_of, sensor_positions
 from neuromvica.bids.paired.traces import lag_window, standardise
 from neuromvica.bids.pieces import Piece
 from neuromvica.bids.placement import BY_RUN, Placement
@@ -122,7 +122,7 @@ def load_paired(survey: Survey, placement: Placement) -> Views:
     return Views(
         arrays=[bold, other],
         labels=["bold", kind],
-        spaces=[space, ChannelSpace(kind, names, lags)],
+        spaces=[space, ChannelSpace(kind, names, lags, sensor_positions(partners))],
         runs=np.repeat(labels, lengths),
         times=np.concatenate([x.times for x in stretches]),
         tr=tr,

@@ -30,6 +30,7 @@ class Partner:
     path: Path
     read: Callable[[], Trace]
     clock: dict[str, Any] = field(default_factory=dict)
+    positions: Callable[[], dict[str, Any]] = dict
 
 
 def partners_of(run: Run, survey: Survey) -> list[Partner]:
@@ -39,6 +40,11 @@ def partners_of(run: Run, survey: Survey) -> list[Partner]:
         if found := find(dataset, run, survey):
             return found
     return []
+
+
+def sensor_positions(partners: dict[Run, list[Partner]]) -> dict[str, Any]:
+    """Those of the first recording, which serve to draw the group's weights."""
+    return next(iter(partners.values()))[0].positions()
 
 
 def _continuous(dataset: Dataset, run: Run, survey: Survey) -> list[Partner]:
@@ -73,7 +79,11 @@ def _electrodes(dataset: Dataset, run: Run, survey: Survey) -> list[Partner]:
             "Gradient and pulse artefacts are not removed from the EEG. If it still has them, "
             "give the corrected recordings' folder as raw_dir= (--raw-dir)."
         )
-    return [Partner(file.path, lambda: replace(opened.trace(), clock=sync.clock), sync.record())]
+
+    def read() -> Trace:
+        return replace(opened.trace(), clock=sync.clock)
+
+    return [Partner(file.path, read, sync.record(), opened.positions)]
 
 
 def _electrode_file(root: Path, run: Run, kind: str, runs: list[Run]) -> BidsFile | None:

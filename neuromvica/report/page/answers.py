@@ -1,0 +1,160 @@
+"""The first screen: five questions, answered in plain words."""
+
+from typing import Literal, NamedTuple
+
+from neuromvica.plotting.checks import baselines
+from neuromvica.report.names import component_name
+from neuromvica.report.page.result import Result
+from neuromvica.report.page.wording import count, number, p_value, series
+from neuromvica.stats.stability import STABLE
+
+
+class Answer(NamedTuple):
+    """A few words, the evidence for them, and whether they are good news."""
+
+    verdict: str
+    evidence: str
+    tone: Literal["good", "caution", "bad", "plain"] = "plain"
+
+
+def answers(result: Result) -> dict[str, Answer]:
+    """The answers by their questions."""
+    return {
+        "Was a shared response found?": _found(result),
+        "How many components are shared, and stable?": _counts(result),
+        "Was the nonlinear stage kept?": _nonlinear(result),
+        "How does it compare with baselines and a control?": _compared(result),
+        "Is any subject suspect?": _subjects(result),
+    }
+
+
+def _found(result: Result) -> Answer:
+    between = "the two modalities" if result.views.joined else "subjects"
+    if not result.k:
+        advice = "Check that the recordings are aligned in time, and have something in common."
+        return Answer("No", f"Nothing agreed between {between} on held-out time. {advice}", "bad")
+    if not result.tests:
+        note = "A fit gives components even for noise, and --permutations 0 turned the tests off."
+        return Answer("Not tested", note, "caution")
+    best = next((row for row in result.rows if row["significant"]), None)
+    if best is None:
+        note = f"No component agrees between {between} beyond chance. Take the maps to be noise."
+        return Answer("No", note, "bad")
+    isc, low, high, chance = (number(best[f"isc_{x}"]) for x in ("heldout", "low", "high", "null"))
+    who = between if result.views.joined else "a subject and the mean of the others"
+    p = p_value(best["p_corrected"])
+    return Answer(
+        "Yes",
+        f"On held-out data, {component_name(best['component'])} correlates at {isc} between {who} "
+        f"(95% interval {low} to {high}; corrected p {'= ' * p[0].isdigit()}{p}). Chance reaches "
+        f"{chance}.",
+        "good",
+    )
+
+
+def _counts(result: Result) -> Answer:
+    if not result.k:
+        return Answer("None", "There are no components, so the tables are empty.")
+    how = "chosen on held-out time" if result.model.n_components == "auto" else "asked for"
+    fitted = f"Of {count(result.k, 'component')} {how}"
+    more = " That is the most that auto looks for, so more may be shared." * (
+        result.k == result.fit["reduction"].get("most_components")
+    )
+    if not result.tests:
+        return Answer("Not tested", f"{fitted}, none was tested.{more}", "caution")
+    metrics = result.table("metrics")
+    shared, verdicts = metrics.significant.sum(), metrics.verdict.value_counts()
+    stable, partly = verdicts.get("stable", 0), verdicts.get("subspace only", 0)
+    if not shared:
+        return Answer("None", f"{fitted}, none is significant.{more}", "bad")
+    if result.tests["halves"] != "views":
+        why = "paired data" if result.views.joined else "under 4 subjects"
+        return Answer(
+            f"{shared} shared, {verdicts.get('stable filters', 0)} with stable filters",
+            f"{fitted}.{more} With {why}, only filters from two halves of the samples can be "
+            "compared. That is a weak test of stability, as both meet the same data.",
+            "caution",
+        )
+    note = f" Another {partly} can be interpreted only together, as a subspace." * bool(partly)
+    return Answer(
+        f"{shared} shared, {stable} stable",
+        f"{fitted}.{more} A stable one repeats in separate fits on two halves of the subjects "
+        f"(r of {STABLE} or more).{note}",
+        "good" if stable else "caution",
+    )
+
+
+def _nonlinear(result: Result) -> Answer:
+    if result.model.mixing == "linear":
+        return Answer("Not tried", "A linear model was asked for.")
+    if not result.k:
+        return Answer("No", "There was nothing shared to unmix.")
+    stage = result.fit["nonlinear"]
+    scores = (
+        f"On held-out time it shared {number(float(stage['nonlinear_nats']))} nats, and the linear "
+        f"model {number(float(stage['linear_nats']))} (z = {number(float(stage['z']), 1)})."
+    )
+    if result.model.mixing_ == "linear":
+        return Answer("No, the model is linear", f"{scores} That is no clear gain.")
+    if not stage["wins"]:
+        return Answer("Yes, but only as asked", f"{scores} That is no clear gain.", "caution")
+    distorted = " The recordings' components are differently distorted." * stage["distorted"]
+    return Answer("Yes", f"{scores}{distorted} Maps are the decoder's mean Jacobian.", "good")
+
+
+def _compared(result: Result) -> Answer:
+    control, tainted = _control(result)
+    if not result.tests:
+        verdict = "Not tested" if result.k else "Nothing to compare"
+        return Answer(verdict, f"No baseline was computed. {control}")
+    first, simple = result.rows[0], baselines(result.table("metrics"))
+    if not simple:
+        note = "The simple baselines need features that are common to all subjects."
+        answer = Answer("No baseline applies", note)
+    else:
+        listed = [f"{name} {number(isc)}" for name, isc in simple.items()]
+        if result.views.joined and len(result.views.subjects) > 1:
+            listed.append(f"the wrong person's recording {number(first['wrong_person_r'])}")
+        note = f"{component_name(0)} reaches {number(first['isc_heldout'])}; {series(listed)}."
+        if not any(row["significant"] for row in result.rows):
+            answer = Answer("Nothing beats chance", note)
+        elif max(simple.values()) < first["isc_low"]:
+            answer = Answer("Above the baselines", note, "good")
+        elif max(simple.values()) <= first["isc_high"]:
+            answer = Answer("Not clearly apart from the best baseline", note, "caution")
+        else:
+            answer = Answer("Below the best baseline", note, "bad")
+    if tainted:
+        answer = answer._replace(verdict=f"{answer.verdict}; the control fails", tone="bad")
+    return answer._replace(evidence=f"{answer.evidence} {control}")
+
+
+def _control(result: Result) -> tuple[str, bool]:
+    """A sentence on the negative control, and whether it shares something."""
+    task, table = result.record["Settings"]["negative_control"], result.table("control")
+    if task is None:
+        return "No negative control was given.", False
+    if not len(table):
+        return f"The negative control, {task}, has no shared component.", False
+    shared, highest = table.significant.sum(), number(table.isc_heldout.max())
+    return (
+        f"The negative control, {task}, reaches {highest}, with {shared} of {len(table)} "
+        "components significant."
+    ), bool(shared)
+
+
+def _subjects(result: Result) -> Answer:
+    n, left_out = len(result.views.subjects), result.views.provenance.get("exclusions", [])
+    names = series(dict.fromkeys(entry["subject"] for entry in left_out), 3)
+    note = f" Data of {names} were left out on loading." * bool(left_out)
+    if suspects := result.suspects:
+        reasons = series((f"{name} {why}" for name, why in suspects.items()), 3)
+        return Answer(f"{len(suspects)} of {n}", f"{reasons}. The fit includes them.{note}", "bad")
+    if not any(row["significant"] for row in result.rows):
+        return Answer("Cannot tell", f"Subjects are judged by significant components.{note}")
+    table = result.table("subjects")
+    lowest, isc = table.subject.iloc[table.isc_heldout.argmin()], table.isc_heldout
+    spread = f"Held-out r runs from {number(isc.min())} ({lowest}) to {number(isc.max())}.{note}"
+    if result.views.joined:
+        return Answer("Not tested", f"Paired subjects have no test of their own. {spread}")
+    return Answer("No", f"None is idle, out of step or poorly covered. {spread}", "good")
