@@ -1,6 +1,6 @@
 """Charts of the whole result: sharing, model order, training, subjects and alignment."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +28,6 @@ from neuromvica.plotting.chart import (
     uprights,
 )
 from neuromvica.plotting.series import Courses
-from neuromvica.stats.subjects import suspect_subjects
 from neuromvica.views import Views
 
 BASELINES = {
@@ -96,10 +95,10 @@ def _subject_axis(names: Any) -> Axis:
     return Axis.of_names("Subject", [str(name).removeprefix("sub-") for name in names], 10)
 
 
-def subject_quality(subjects: pd.DataFrame) -> Chart:
+def subject_quality(subjects: pd.DataFrame, suspects: Iterable[str]) -> Chart:
     """Each subject's held-out agreement with the others, with the suspect ones apart."""
     x, places, isc = _subject_axis(subjects.subject), np.arange(len(subjects)), subjects.isc_heldout
-    odd = subjects.subject.isin([name for name, _ in suspect_subjects(subjects)])
+    odd = subjects.subject.isin([*suspects])
     marks = [
         uprights(places, 0, isc, SKY),
         rule(x, isc.median(), "Median"),

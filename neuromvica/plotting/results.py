@@ -107,7 +107,7 @@ def plot_sharing(
 
 def plot_subjects(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     """Each subject's held-out agreement with the others. Suspect subjects are red."""
-    return draw(checks.subject_quality(_checked(evaluation).subjects), ax)
+    return draw(checks.subject_quality(_checked(evaluation).subjects, evaluation.suspects), ax)
 
 
 def plot_order(model: MultiViewICA, *, ax: Axes | None = None) -> Axes:

@@ -19,13 +19,22 @@ def view_isc(components: Tensor, present: Tensor) -> Tensor:
 
 
 def isc_interval(components: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """(k,) the mean ISC and its 95% limits, for other stretches of time and other views.
+    """(k,) the mean ISC and its 95% limits, for other stretches of time and other views."""
+    middle, margin = fisher_interval(components, present, torch.eye(components.shape[-1]))
+    return middle.tanh(), (middle - margin).tanh(), (middle + margin).tanh()
 
-    Each is left out in groups, and the two jackknife variances of Fisher's z are added.
+
+def fisher_interval(
+    components: Tensor, present: Tensor, contrasts: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Some (k, n) contrasts of the components' ISC as Fisher's z, and their 95% margins.
+
+    Time and views are each left out in groups, and the two jackknife variances are added.
     """
 
     def fisher(kept: Tensor) -> Tensor:
-        return view_isc(components, present * kept).nanmean(0).clamp(-0.9999, 0.9999).atanh()
+        isc = view_isc(components, present * kept).nanmean(0)
+        return isc.clamp(-0.9999, 0.9999).atanh() @ contrasts.to(isc)
 
     seen, n_views = present.amax(0), len(present)
     blocks = ((seen.cumsum(0) - 1) * _GROUPS // seen.sum()).long()
@@ -41,8 +50,7 @@ def isc_interval(components: Tensor, present: Tensor) -> tuple[Tensor, Tensor, T
     spread = torch.stack([v**2 / (n - 1) for v, (_, n) in zip(variances, ways, strict=True)]).sum(0)
     freedom = (total**2 / spread).nan_to_num(1).clamp(1, 2 * _GROUPS)  # Satterthwaite's
     margin = torch.from_numpy(student.ppf(0.975, freedom.cpu())).to(total) * total.sqrt()
-    middle = fisher(present)
-    return middle.tanh(), (middle - margin).tanh(), (middle + margin).tanh()
+    return fisher(present), margin
 
 
 def shift_test(

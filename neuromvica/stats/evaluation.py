@@ -74,13 +74,18 @@ class Evaluation:
     heldout_components: np.ndarray | None = None
     lag_curves: pd.DataFrame | None = None
 
+    @property
+    def suspects(self) -> dict[str, str]:
+        """The subjects to look into, each with the reason as the rest of a sentence."""
+        return suspect_subjects(self.subjects, bool(self.table.significant.any()))
+
     def __repr__(self) -> str:
         shared, stable = self.table.significant.sum(), (self.table.verdict == "stable").sum()
         return f"Evaluation({len(self.table)} components, {shared} significant, {stable} stable)"
 
     def _repr_html_(self) -> str:
         table = self.table.to_html(index=False, float_format="{:.3f}".format, na_rep="", border=0)
-        suspects = "; ".join(f"{name} {why}" for name, why in suspect_subjects(self.subjects))
+        suspects = "; ".join(f"{name} {why}" for name, why in self.suspects.items())
         return f"<p><b>{escape(repr(self))}</b><br>{escape(suspects)}</p>{table}"
 
 
@@ -152,8 +157,8 @@ def _evaluate(
     slopes, deviations, more = found.slopes, found.deviations, dict[str, np.ndarray]()
     if joined is None or clock.people is None:
         z, p, isc_level = shift_test(folds.matched, folds.present, clock, draws, random)
-        record["baselines"] = baselines(summary, data.present, folds)
-        more |= {name: np.full(len(p), isc) for name, isc in record["baselines"].items()}
+        record |= baselines(summary, data.present, folds)
+        more |= {name: np.full(len(p), isc) for name, isc in record.get("baselines", {}).items()}
         subjects = subject_table(folds, p <= ALPHA, data.present, study.inputs)
     else:
         (z, p), people = pairs.run_shift_test(folds, clock), clock.people.groups

@@ -45,14 +45,15 @@ def out_of_step(subjects: pd.DataFrame) -> pd.DataFrame:
     return subjects[(samples > _LATE_SAMPLES) & (seconds > _LATE_SECONDS)]
 
 
-def suspect_subjects(subjects: pd.DataFrame) -> list[tuple[str, str]]:
-    """Each subject to look into, with the reason as the rest of a sentence."""
-    untested = subjects.subject[subjects.isc_heldout.isna()]
-    found = [(name, "has too few samples to test") for name in untested]
-    if "shares_nothing" in subjects and len(subjects):
-        found += [(name, "shares nothing") for name in subjects.subject[subjects.shares_nothing]]
-        found += [
-            (row["subject"], f"is out of step by {row['offset_seconds']:+.1f} s")
-            for row in out_of_step(subjects).to_dict("records")
-        ]
-    return found
+def suspect_subjects(subjects: pd.DataFrame, shared: bool) -> dict[str, str]:
+    """See `Evaluation.suspects`. Unless something is `shared`, no subject stands out."""
+    isc = subjects.isc_heldout
+    found = dict.fromkeys(subjects.subject[isc.isna()], "has too few samples to test")
+    if not shared:
+        return found
+    if "shares_nothing" not in subjects:  # the views are modalities
+        faint = subjects.subject[isc < _FAINT * isc.median()]
+        return found | dict.fromkeys(faint, "has under a third of the median correlation")
+    found |= dict.fromkeys(subjects.subject[subjects.shares_nothing], "shares nothing")
+    late = out_of_step(subjects).to_dict("records")
+    return found | {x["subject"]: f"is out of step by {x['offset_seconds']:+.1f} s" for x in late}

@@ -1,5 +1,6 @@
 """The first screen: five questions, answered in plain words."""
 
+import math
 from typing import Literal, NamedTuple
 
 from neuromvica.plotting.checks import baselines
@@ -103,30 +104,34 @@ def _nonlinear(result: Result) -> Answer:
 
 
 def _compared(result: Result) -> Answer:
-    control, tainted = _control(result)
+    (verdict, evidence, tone), (control, fails) = _baselines(result), _control(result)
+    if fails:
+        verdict, tone = f"{verdict}; the control fails", "bad"
+    return Answer(verdict, f"{evidence} {control}", tone)
+
+
+def _baselines(result: Result) -> Answer:
     if not result.tests:
-        verdict = "Not tested" if result.k else "Nothing to compare"
-        return Answer(verdict, f"No baseline was computed. {control}")
+        return Answer(
+            "Not tested" if result.k else "Nothing to compare", "No baseline was computed."
+        )
     first, simple = result.rows[0], baselines(result.table("metrics"))
     if not simple:
-        note = "The simple baselines need features that are common to all subjects."
-        answer = Answer("No baseline applies", note)
-    else:
-        listed = [f"{name} {number(isc)}" for name, isc in simple.items()]
-        if result.views.joined and len(result.views.subjects) > 1:
-            listed.append(f"the wrong person's recording {number(first['wrong_person_r'])}")
-        note = f"{component_name(0)} reaches {number(first['isc_heldout'])}; {series(listed)}."
-        if not any(row["significant"] for row in result.rows):
-            answer = Answer("Nothing beats chance", note)
-        elif max(simple.values()) < first["isc_low"]:
-            answer = Answer("Above the baselines", note, "good")
-        elif max(simple.values()) <= first["isc_high"]:
-            answer = Answer("Not clearly apart from the best baseline", note, "caution")
-        else:
-            answer = Answer("Below the best baseline", note, "bad")
-    if tainted:
-        answer = answer._replace(verdict=f"{answer.verdict}; the control fails", tone="bad")
-    return answer._replace(evidence=f"{answer.evidence} {control}")
+        return Answer("No baseline applies", "They need features that all subjects have in common.")
+    listed = [f"{name} {number(isc)}" for name, isc in simple.items()]
+    if math.isfinite(wrong := first.get("wrong_person_r", math.nan)):
+        listed.append(f"the wrong person's recording {number(wrong)}")
+    note = f"{component_name(0)} reaches {number(first['isc_heldout'])}; {series(listed)}."
+    if not any(row["significant"] for row in result.rows):
+        return Answer("No component to compare", note)
+    # A paired baseline has no time course, so it meets the component's own interval.
+    limits = [first[end] - max(simple.values()) for end in ("isc_low", "isc_high")]
+    low, high = result.tests.get("lead_over_baselines", limits)
+    if low > 0:
+        return Answer("Above the baselines", note, "good")
+    if high < 0:
+        return Answer("Below a baseline", note, "bad")
+    return Answer("Not clearly above", f"{note} The gap to the best may be chance.", "caution")
 
 
 def _control(result: Result) -> tuple[str, bool]:
@@ -145,16 +150,20 @@ def _control(result: Result) -> tuple[str, bool]:
 
 def _subjects(result: Result) -> Answer:
     n, left_out = len(result.views.subjects), result.views.provenance.get("exclusions", [])
-    names = series(dict.fromkeys(entry["subject"] for entry in left_out), 3)
-    note = f" Data of {names} were left out on loading." * bool(left_out)
+    names = series(dict.fromkeys(entry["subject"] or "all subjects" for entry in left_out), 3)
+    note = f" On loading, data of {names} were left out." * bool(left_out)
     if suspects := result.suspects:
         reasons = series((f"{name} {why}" for name, why in suspects.items()), 3)
         return Answer(f"{len(suspects)} of {n}", f"{reasons}. The fit includes them.{note}", "bad")
     if not any(row["significant"] for row in result.rows):
         return Answer("Cannot tell", f"Subjects are judged by significant components.{note}")
+    if n == 1:
+        return Answer("Cannot tell", f"There is no other subject to compare with.{note}")
     table = result.table("subjects")
     lowest, isc = table.subject.iloc[table.isc_heldout.argmin()], table.isc_heldout
     spread = f"Held-out r runs from {number(isc.min())} ({lowest}) to {number(isc.max())}.{note}"
     if result.views.joined:
-        return Answer("Not tested", f"Paired subjects have no test of their own. {spread}")
-    return Answer("No", f"None is idle, out of step or poorly covered. {spread}", "good")
+        return Answer("No", f"None falls far below the median. {spread}", "good")
+    return Answer(
+        "No", f"None is out of step, poorly covered or far below the others. {spread}", "good"
+    )

@@ -76,7 +76,8 @@ class Figures:
             "sharing": tested and checks.sharing(result.table("metrics"), result.table("control")),
             "alignment": tested and checks.alignment(self.courses, 0),
             "segments": "segments" in views.provenance and checks.segments(views),
-            "subjects": tested and checks.subject_quality(result.table("subjects")),
+            "subjects": tested
+            and checks.subject_quality(result.table("subjects"), result.suspects),
             "coverage": result.coverage and checks.subject_coverage(result.coverage),
             "coverage_map": self._coverage_map(),
             "order": order and checks.model_order(order, result.k),

@@ -11,12 +11,17 @@ from neuromvica.bids.assemble import LOW_COVERAGE
 from neuromvica.bids.strategies import COMPCOR, COSINES, MOTION, STRATEGIES, TISSUE
 from neuromvica.report.names import Kind
 from neuromvica.report.statistics import Statistics
-from neuromvica.stats.subjects import suspect_subjects
 from neuromvica.views import Views
 
 if TYPE_CHECKING:
     from neuromvica.estimators import MultiViewICA
 
+_MODALITIES = {
+    "physio": "physiology",
+    "eyetrack": "eye tracking",
+    "stim": "stimulus",
+    "ieeg": "iEEG",
+}
 _EXPANDED = "with their derivatives, and the squares of both"
 _CONFOUNDS = {
     f"six motion parameters ({_EXPANDED})": STRATEGIES["simple"][: 4 * len(MOTION)],
@@ -68,6 +73,12 @@ class Result:
                 left = [name for name in left if name not in columns]
         return [*words, *left]
 
+    @property
+    def modality(self) -> str | None:
+        """What fMRI is paired with, in words."""
+        kind = self.views.labels[1]
+        return _MODALITIES.get(kind, kind.upper()) if self.views.joined else None
+
     def table(self, kind: str) -> pd.DataFrame:
         """One of the statistics' tables, which is empty if it was not made."""
         return self.statistics.tables.get(Kind[kind.upper()], pd.DataFrame())
@@ -90,12 +101,8 @@ class Result:
     @cached_property
     def suspects(self) -> dict[str, str]:
         """The subjects to look into, and why."""
-        reasons = suspect_subjects(self.table("subjects")) if self.tests else []
-        reasons += [
-            (name, f"has only {share:.0%} of the features")
-            for name, share in self.coverage.items()
-            if share < LOW_COVERAGE
-        ]
-        return {
-            name: " and ".join(why for who, why in reasons if who == name) for name, _ in reasons
+        found, shares = self.statistics.evaluation, self.coverage.items()
+        sparse = {
+            name: f"has only {x:.0%} of the features" for name, x in shares if x < LOW_COVERAGE
         }
+        return sparse | (found.suspects if found else {})
