@@ -8,9 +8,10 @@ import nibabel as nib
 import numpy as np
 from nibabel import cifti2
 
-from neuromvica.plotting.templates import CORTEX, FSAVERAGE, FSLR
+from neuromvica.plotting.templates import FSAVERAGE, FSLR
 from neuromvica.views import Space
 
+_CORTEX = {"L": "CIFTI_STRUCTURE_CORTEX_LEFT", "R": "CIFTI_STRUCTURE_CORTEX_RIGHT"}
 # Each finer fsaverage mesh begins with the vertices of fsaverage5.
 _FSAVERAGE_SIZES, _FSLR_SIZE = (10_242, 40_962, 163_842), 32_492
 
@@ -81,7 +82,7 @@ def _grayordinates(image: Any) -> tuple[Volume | None, dict[str, np.ndarray]]:
             voxels[tuple(places.T)] = own
         else:
             surfaces[name][places] = own
-    sides = {side: surfaces[name] for side, name in CORTEX.items() if name in surfaces}
+    sides = {side: surfaces[name] for side, name in _CORTEX.items() if name in surfaces}
     return Volume(voxels, axis.affine) if voxels.any() else None, sides
 
 

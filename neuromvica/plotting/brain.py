@@ -12,7 +12,8 @@ from neuromvica.plotting.templates import FSAVERAGE, fsaverage, mni_template, re
 
 WEIGHT = "Data units per s.d. of the component"
 SILHOUETTE = 228  # the grey of analysed voxels that have no template behind them
-_ROWS, _COLUMNS, _TILE, _LABEL = 2, 4, 220, 22  # slices, and the pixels of one and of its label
+_ROWS, _COLUMNS = 2, 4
+_TILE, _LABEL, _GAP = 220, 26, 3  # pixels of a slice, of the room below it, and of that beside it
 _CONTEXT_MM = 25
 _BRAIN_MM = np.array([[-76, -110, -72], [76, 78, 84]])
 _DEPTHS = (0.5, 0.15, 0.85)  # from the white to the pial surface
@@ -78,17 +79,17 @@ def slices(anatomy: Anatomy) -> Sheet | None:
     shade = np.where(numbers > 0, SILHOUETTE, 255)
     if anatomy.in_template:
         shade = Volume(*mni_template()).at(places, 255)
-    width, height = len(x), len(y) + _LABEL
+    width, height = len(x) + 2 * _GAP, len(y) + _LABEL
     notes = [
         ((i % _COLUMNS + 0.5) * width, (i // _COLUMNS + 1) * height - _LABEL / 2, f"z = {z:g}")
         for i, z in enumerate(levels)
     ]
-    sides = [(12.0, 12.0, "L"), (width - 12.0, 12.0, "R")]
+    sides = [(16.0, 12.0, "L"), (width - 16.0, 12.0, "R")]
     return Sheet(_tiled(numbers, 0), _tiled(shade, 255).astype(np.uint8), [*notes, *sides])
 
 
 def _tiled(tiles: np.ndarray, blank: int) -> np.ndarray:
-    padded = np.pad(tiles, [(0, 0), (0, _LABEL), (0, 0)], constant_values=blank)
+    padded = np.pad(tiles, [(0, 0), (0, _LABEL), (_GAP, _GAP)], constant_values=blank)
     return np.vstack([np.hstack([*row]) for row in np.split(padded, _ROWS)])
 
 

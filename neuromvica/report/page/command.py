@@ -37,7 +37,8 @@ def reproduction(settings: Mapping[str, Any]) -> Reproduction:
 def _words(key: str, value: Any) -> list[str]:
     option = "--" + key.replace("_", "-")
     words = [*map(str, value)] if isinstance(value, list) else [str(value)]
-    words = [":".join(words)] if key == "lags" else words
+    if key == "lags" and isinstance(value, list):
+        words = ["{:.15g}:{:.15g}".format(*value)]
     if any(word.startswith("-") for word in words):
         return [f"{option}={word}" for word in words]
     return [option, *words]
