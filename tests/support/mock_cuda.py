@@ -48,6 +48,8 @@ class Card(TorchFunctionMode):
         kwargs.pop("pin_memory", None)
         if name == "__get__":
             asked = func.__self__.__name__
+            if asked == "grad":
+                return _placed(func(*args), _on_card(*args))
             return _PROPERTIES[asked] if asked in _PROPERTIES and _on_card(*args) else func(*args)
         if name in ("to", "cpu", "cuda"):
             return _move(args[0], [*args[1:], *kwargs.values(), *[name] * (name != "to")])
