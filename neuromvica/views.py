@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuromvica.errors import InputError
+from neuromvica.runtime.matrix import StoredView
 
 AFFINE_TOLERANCE_MM = 1e-3
 
@@ -125,7 +126,8 @@ class Views(Sequence[np.ndarray]):
     Attributes
     ----------
     arrays, labels, spaces
-        One array, one unique label (``"sub-01"``) and one feature space per view.
+        One array, one unique label (``"sub-01"``) and one feature space per view. In a large
+        study the arrays are on disk, and indexing the `Views` reads one, as a read-only array.
     runs
         (time,) the name of each sample's segment, such as ``"run-1"``.
     times
@@ -142,7 +144,7 @@ class Views(Sequence[np.ndarray]):
         For paired modalities, whose row is whose. Otherwise None.
     """
 
-    arrays: Sequence[np.ndarray]
+    arrays: Sequence[np.ndarray | StoredView]
     labels: Sequence[str]
     spaces: Sequence[Space]
     runs: np.ndarray
@@ -169,7 +171,11 @@ class Views(Sequence[np.ndarray]):
     def __getitem__(self, key: slice | list[int] | list[str]) -> "Views": ...
     def __getitem__(self, key: Any) -> "np.ndarray | Views":
         if isinstance(key, int | np.integer | str):
-            return self.arrays[self._position(key)]
+            array = self.arrays[self._position(key)]
+            if isinstance(array, StoredView):
+                array = np.asarray(array)
+                array.flags.writeable = False  # a change would be lost
+            return array
         chosen = range(len(self))[key] if isinstance(key, slice) else [*map(self._position, key)]
         return replace(
             self,

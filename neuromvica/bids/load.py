@@ -1,18 +1,22 @@
 """The loader's steps, in order. All that headers and tables can show is checked before voxels."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from neuromvica.bids.assemble import assemble
-from neuromvica.bids.offsets import check_offsets
+from neuromvica.bids.offsets import check_offsets, neighbourhoods
 from neuromvica.bids.paired import load_paired
 from neuromvica.bids.placement import BY_RUN, place
+from neuromvica.bids.repeats import check_repeats
 from neuromvica.bids.request import PathLike, Request
-from neuromvica.bids.resources import Workers
 from neuromvica.bids.segments import common_tr, lay_out
+from neuromvica.bids.storing import store_runs
 from neuromvica.bids.survey import Survey
+from neuromvica.runtime.lazy import SMALL
 from neuromvica.views import Views
 
 
@@ -36,6 +40,7 @@ def load_bids(
     trigger: str | None = None,
     lags: str | Sequence[float] | None = None,
     min_subjects: int = 2,
+    work_dir: PathLike | None = None,
     nprocs: int | None = None,
     verbose: bool = True,
 ) -> Views:
@@ -84,6 +89,8 @@ def load_bids(
         lag in seconds, or ``"hrf"`` for a haemodynamic response.
     min_subjects
         Pass 1 to load a single subject for a model that is already fitted.
+    work_dir
+        A folder in which cleaned runs are kept, so that no later call reads them again.
     nprocs
         How many runs to read at once. By default, one per core.
     verbose
@@ -93,7 +100,8 @@ def load_bids(
     -------
     Views
         One (time, features) float32 array per subject. Missing
-        samples are rows of NaN, and features that a subject lacks are columns of NaN.
+        samples are rows of NaN, and features that a subject lacks are columns of NaN. Beyond
+        256 MiB in all, they stay on disk, and each is read when it is asked for.
 
     Raises
     ------
@@ -105,24 +113,32 @@ def load_bids(
     DataWarning
         If something that bears on the result is missing, such as confounds or a run.
     """
-    return load(Request(**locals()))
+    views = load(Request(**locals()))
+    if 4 * sum(prod(array.shape) for array in views.arrays) > SMALL:
+        return views
+    return replace(views, arrays=[np.asarray(array) for array in views.arrays])
 
 
 def load(request: Request) -> Views:
-    """Carry out a request. See `load_bids`."""
+    """Carry out a request, and leave the views in the store. See `load_bids`."""
     survey = Survey.of(request)
     placement, log, tr = place(survey), survey.log, common_tr(survey.runs)
     if request.pair:
         return load_paired(survey, placement)
     segments = lay_out(placement.pieces, survey.runs, log)
-    spaces = {run.subject: run.recording.space for run in survey.runs}
-    arrays, coverage = assemble(segments, spaces, Workers(request.nprocs, request.verbose), log)
-    layouts = [space.layout for space in spaces.values()]
-    check_offsets(arrays, layouts, segments, tr, placement.method != BY_RUN, log)
     used = {showing.piece.run for segment in segments for showing in segment.showings}
+    runs, workers = [run for run in survey.runs if run in used], survey.workers
+    cleaned, spaces = store_runs(runs, workers), {run.subject: run.recording.space for run in runs}
+    views = assemble(segments, cleaned, workers.store, log)
+    first, *others = (space.layout for space in spaces.values())
+    if all(layout == first for layout in others):
+        check_repeats(segments, cleaned, workers.store, groups := neighbourhoods(first))
+        check_offsets(views, groups, segments, workers, tr, placement.method != BY_RUN, log)
+    else:
+        log.note("Subjects have no common space, so their onsets were not compared in the data.")
     return Views(
-        arrays=list(arrays.values()),
-        labels=list(arrays),
+        arrays=list(views.values()),
+        labels=list(views),
         spaces=list(spaces.values()),
         runs=np.repeat([x.name for x in segments], [len(x.times) for x in segments]),
         times=np.concatenate([segment.times for segment in segments]),
@@ -132,7 +148,7 @@ def load(request: Request) -> Views:
         provenance={
             "alignment": placement.method,
             "segments": {x.name: [showing.record() for showing in x.showings] for x in segments},
-            "coverage": coverage,
-            **survey.provenance([run for run in survey.runs if run in used]),
+            "coverage": {subject: float(view.columns.mean()) for subject, view in views.items()},
+            **survey.provenance(runs),
         },
     )

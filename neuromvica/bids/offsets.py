@@ -7,7 +7,11 @@ from scipy import fft, special
 
 from neuromvica.bids.messages import ALIGNING, FILTERS, PARTICIPANTS, Log
 from neuromvica.bids.segments import Segment
+from neuromvica.bids.workers import Workers
 from neuromvica.errors import InputError
+from neuromvica.runtime.lazy import Lazy
+from neuromvica.runtime.matrix import StoredView
+from neuromvica.runtime.store import Kept, Scratch
 from neuromvica.spaces.files import listing
 from neuromvica.views import Layout
 
@@ -23,22 +27,28 @@ MIN_SPREAD = 3.0  # n equal coincidences score sqrt(n)
 
 
 def check_offsets(
-    arrays: Mapping[str, np.ndarray],
-    layouts: Sequence[Layout],
+    views: Mapping[str, StoredView],
+    groups: np.ndarray,
     segments: Sequence[Segment],
+    workers: Workers,
     tr: float,
     onsets_given: bool,
     log: Log,
 ) -> None:
     """Stop if a subject is clearly out of step with the others. If onsets were given, only warn."""
-    if not all(layout == layouts[0] for layout in layouts):
-        log.note("Subjects have no common space, so their onsets were not compared in the data.")
-        return
-    groups = neighbourhoods(layouts[0])
+    scratch, compared = Scratch(), [segment for segment in segments if len(segment.subjects) > 1]
+
+    def coarse(subject: str) -> dict[str, Kept]:
+        data, places = sample_columns(views[subject], groups)
+        own = (segment for segment in compared if subject in segment.subjects)
+        return {x.name: scratch.keep(coarsen(data[x.rows], places)) for x in own}
+
+    subjects = list(views) if compared else []
+    kept = dict(zip(subjects, workers.map(coarse, subjects, "Comparing onsets"), strict=True))
     rate = FALSE_ALARM_RATE / sum(len(segment.subjects) for segment in segments)
     certain, possible = [], []
-    for segment in (segment for segment in segments if len(segment.subjects) > 1):
-        signals = [coarsen(arrays[subject][segment.rows], groups) for subject in segment.subjects]
+    for segment in compared:
+        signals = Lazy(np.asarray, (kept[subject][segment.name] for subject in segment.subjects))
         # The others' mean delay is itself uncertain, the more so the fewer they are.
         natural = TOLERATED_SECONDS * np.sqrt(len(signals) / (len(signals) - 1)) / tr
         for subject, lag in zip(segment.subjects, clear_offsets(signals, rate), strict=True):
@@ -67,11 +77,18 @@ def neighbourhoods(layout: Layout) -> np.ndarray:
     return order[np.linspace(0, width - 1, count * members).round().astype(int)].reshape(count, -1)
 
 
+def sample_columns(view: StoredView, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Only the columns that are in some groups, and the groups as positions among those."""
+    columns, places = np.unique(groups, return_inverse=True)
+    return view.filled(columns), places
+
+
 def coarsen(data: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Return (time - 1, signals) prewhitened sums of neighbours, zero where samples are missing."""
-    values = data.take(groups.T, axis=1)
-    values = values[1:] - np.float32(PREWHITENING) * values[:-1]
-    signals = np.where(np.isnan(values), 0, values).sum(axis=1)
+    values = data.T[groups.T]
+    sums = np.add.reduce(values, axis=0, where=~np.isnan(values)).T
+    sums[np.isnan(values).all(axis=(0, 1))] = np.nan
+    signals = np.nan_to_num(sums[1:] - np.float32(PREWHITENING) * sums[:-1])
     tiny = np.finfo(np.float32).tiny
     signals /= np.maximum(np.linalg.norm(signals, axis=0), tiny)
     # Volumes get equal weight, so that head jerks do not decide.

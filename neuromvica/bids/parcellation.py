@@ -1,6 +1,7 @@
 """Parcellate volumes or grayordinates as they are loaded."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from neuromvica.bids.names import BidsFile
 from neuromvica.bids.parcels import find_table
 from neuromvica.bids.recording import Recording
 from neuromvica.errors import InputError
+from neuromvica.runtime.store import make_key
 from neuromvica.spaces.atlas import label_names, read_label_image
 from neuromvica.spaces.cifti import CiftiSpace, read_labels
 from neuromvica.spaces.files import listing
@@ -43,12 +45,34 @@ def parcellate(recordings: list[Recording], atlas: Path, log: Log) -> list[Recor
     name = re.sub("[^A-Za-z0-9]", "", named[0]) or "atlas"
     space = ParcellatedSpace(name, columns, inner, parcels[:-1] - 1)
     return [
-        replace(
-            recording,
-            space=space,
-            read=partial(space.read, recording.read, recording.covered),
-            covered=None,
-            sources=[*recording.sources, *filter(None, (atlas, table))],
-        )
-        for recording in recordings
+        _averaged(recording, space, [*filter(None, (atlas, table))]) for recording in recordings
     ]
+
+
+def _averaged(recording: Recording, space: ParcellatedSpace, sources: list[Path]) -> Recording:
+    covered = np.isin(np.arange(len(space.feature_names)), space.parcels[recording.covered])
+    return replace(
+        recording,
+        space=space,
+        read=partial(_read, space, recording.read, recording.covered, covered),
+        covered=covered,
+        recipe=make_key("", recording.recipe, _own_parcels(space, recording.covered, covered)),
+        sources=[*recording.sources, *sources],
+        averaged=recording.width,
+    )
+
+
+def _own_parcels(space: ParcellatedSpace, inner: np.ndarray, covered: np.ndarray) -> np.ndarray:
+    """For each of a run's `inner` columns, its parcel among those `covered`, or -1."""
+    return np.append(covered.cumsum() - 1, -1)[space.parcels[inner]]
+
+
+def _read(
+    space: ParcellatedSpace,
+    read: Callable[[np.ndarray, np.ndarray], None],
+    inner: np.ndarray,
+    covered: np.ndarray,
+    out: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    replace(space, parcels=_own_parcels(space, inner, covered)).read(read, None, out, rows)

@@ -1,5 +1,6 @@
 """Opening parcel series: their common columns, and the atlas that maps are painted through."""
 
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -8,21 +9,35 @@ import numpy as np
 from neuromvica.bids.messages import ATLAS, Log
 from neuromvica.bids.names import NIFTI, BidsFile
 from neuromvica.bids.recording import Recording
-from neuromvica.bids.resources import Workers, require_memory
+from neuromvica.bids.workers import Workers
 from neuromvica.errors import InputError
+from neuromvica.runtime.store import Kept, Store, as_bytes, from_bytes, make_key
 from neuromvica.spaces.atlas import Atlas, read_atlas
-from neuromvica.spaces.files import content_size, listing
+from neuromvica.spaces.files import content_size, listing, stamp
 from neuromvica.spaces.parcels import ParcelSeries, ParcelSpace, read_parcel_series
 
 ATLAS_FOLDERS = (".", "atlases/*", "sourcedata/atlases/*")  # the root, then XCP-D's places
+
+
+@dataclass(frozen=True, eq=False)
+class _Table:
+    """A `ParcelSeries` whose values are in the store."""
+
+    key: str
+    names: list[str]
+    values: Kept
+    present: np.ndarray
+    patchy: list[str]
+
+    def read(self, space: ParcelSpace, out: np.ndarray, rows: np.ndarray) -> None:
+        space.read(ParcelSeries(self.names, np.asarray(self.values)), out, rows)
 
 
 def open_parcels(
     root: Path, files: list[BidsFile], atlas: Path | None, workers: Workers, log: Log
 ) -> list[Recording]:
     """Read the runs' tables, and give all subjects one feature space."""
-    require_memory(sum(content_size(file.path) for file in files), "The parcel series")
-    runs = workers.map(read_parcel_series, [file.path for file in files], "Reading tables")
+    runs = workers.map(partial(_open_table, workers.store), files, "Reading tables", portable=True)
     names = _all_names(files, runs, log)
     name = files[0].get("seg") or files[0].entities["atlas"]
     image = atlas or _find_image(root, name, files[0].get("space"))
@@ -33,19 +48,27 @@ def open_parcels(
     if image is None:
         log.note(f"No atlas-{name}_dseg.nii.gz was found, so maps need {ATLAS} to become images.")
     space = ParcelSpace(name, names, files[0].pick("space", "res") | {"seg": name}, painter)
-    return [
-        Recording(
-            file,
-            space,
-            present=run.present,
-            read=partial(space.read, run),
-            sources=[image, table] if image and table else [],
-        )
-        for file, run in zip(files, runs, strict=True)
-    ]
+    recordings, sources = [], [image, table] if image and table else []
+    for file, run in zip(files, runs, strict=True):
+        covered = np.isin(names, run.names)
+        own = np.compress(covered, names).tolist()
+        read = partial(run.read, replace(space, feature_names=own, atlas=None))
+        recipe = make_key("", run.key, own)
+        recordings.append(Recording(file, space, run.present, read, covered, recipe, None, sources))
+    return recordings
 
 
-def _all_names(files: list[BidsFile], runs: list[ParcelSeries], log: Log) -> list[str]:
+def _open_table(store: Store, file: BidsFile) -> _Table:
+    def parse() -> dict[str, np.ndarray]:
+        series = read_parcel_series(file.path)
+        return {"names": as_bytes(series.names), "values": series.values}
+
+    entry = store.remember(key := make_key(file.subject, "table", stamp(file.path)), parse)
+    series = ParcelSeries(from_bytes(entry["names"]), np.asarray(entry["values"]))
+    return _Table(key, series.names, entry["values"], series.present, series.patchy)
+
+
+def _all_names(files: list[BidsFile], runs: list[_Table], log: Log) -> list[str]:
     names = list(dict.fromkeys(name for run in runs for name in run.names))
     for file, run in zip(files, runs, strict=True):
         if 2 * len({*run.names} & {*runs[0].names}) <= max(len(run.names), len(runs[0].names)):

@@ -4,19 +4,21 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from neuromvica.bids.confounds import parse_confounds
 from neuromvica.bids.filters import Filters, make_filters
 from neuromvica.bids.messages import TR, option
-from neuromvica.bids.resources import Workers
 from neuromvica.bids.timing import check_tr
+from neuromvica.bids.workers import Workers
 from neuromvica.errors import InputError
+from neuromvica.runtime.store import Folder, Scratch
+from neuromvica.spaces.files import is_part_of
 
 PathLike = str | os.PathLike[str]
-PATHS = ("bids_dir", "raw_dir", "mask", "atlas", "segments")
+PATHS = ("bids_dir", "raw_dir", "mask", "atlas", "segments", "work_dir")
 MODALITIES = ("physio", "eyetrack", "stim", "eeg", "meg", "ieeg", "nirs")
 
 
@@ -42,12 +44,21 @@ class Request:
     trigger: str | None = None
     lags: str | Sequence[float] | None = None
     min_subjects: int = 2
+    work_dir: PathLike | None = None
     nprocs: int | None = None
     verbose: bool = True
 
     def __post_init__(self) -> None:
         parse_confounds(self.confounds)
-        Workers(self.nprocs, self.verbose)
+        if self.nprocs is not None and not (isinstance(self.nprocs, Integral) and self.nprocs > 0):
+            raise InputError(f"{option('nprocs')} is {self.nprocs!r}. Give a whole number above 0.")
+        if work := self.path("work_dir"):
+            for dataset in filter(None, map(self.path, ("bids_dir", "raw_dir"))):
+                if is_part_of(work, dataset):
+                    raise InputError(
+                        f"{option('work_dir')} is {work}, which is part of the input dataset "
+                        f"{dataset}. Choose a folder outside it."
+                    )
         if self.tr is not None:
             check_tr(self.tr, TR)
         for name, most in (("censor_fd", math.inf), ("smoothing_fwhm", 50)):
@@ -68,6 +79,11 @@ class Request:
         """The choices among files."""
         chosen = {"sub": self.participant_label, "task": self.task, "space": self.space}
         return make_filters(self.bids_filters, **chosen)
+
+    def workers(self) -> Workers:
+        """What does the reading. Without a work folder, each has a store of its own."""
+        folder = self.path("work_dir")
+        return Workers(self.nprocs, self.verbose, Folder(folder) if folder else Scratch())
 
     def path(self, name: str) -> Path | None:
         """One of `PATHS`, made absolute."""

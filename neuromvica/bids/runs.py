@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from neuromvica.bids.cleaning import clean, nuisance_basis
+from neuromvica.bids.cleaning import nuisance_basis
 from neuromvica.bids.confounds import read_confounds
-from neuromvica.bids.messages import CONFOUNDS, FILTERS, PARTICIPANTS
+from neuromvica.bids.messages import CONFOUNDS, FILTERS
 from neuromvica.bids.names import SCAN_ENTITIES, BidsFile
 from neuromvica.bids.outliers import read_outliers
 from neuromvica.bids.recording import Recording
 from neuromvica.bids.strategies import Confounds
 from neuromvica.bids.timing import Timing
 from neuromvica.errors import InputError
+from neuromvica.runtime.store import make_key
+from neuromvica.spaces.files import stamp
 
 MIN_DEGREES_OF_FREEDOM = 5
 
@@ -36,6 +39,8 @@ class Run:
         Every file that the cleaned run comes from.
     times, tr
         (acquired,) each volume's seconds from the start of the first, and their usual spacing.
+    stamps, key
+        The state of the files that are still to be read, and the key of the cleaned run.
     """
 
     recording: Recording
@@ -45,6 +50,8 @@ class Run:
     sources: list[Path]
     times: np.ndarray
     tr: float
+    stamps: dict[Path, Any]
+    key: str
 
     @property
     def file(self) -> BidsFile:
@@ -69,19 +76,6 @@ class Run:
 
     def __len__(self) -> int:
         return len(self.kept)
-
-    def load(self, out: np.ndarray) -> np.ndarray:
-        """Fill (acquired, features) `out` with cleaned data, and return which columns count."""
-        self.recording.read(out, np.where(self.kept[self.positions], self.positions, -1))
-        usable = clean(out, self.basis, self.kept)
-        if self.recording.covered is not None:
-            usable &= self.recording.covered
-        if not usable.any():
-            raise InputError(
-                f"Every feature of {self.recording.file.path} is constant or has non-finite "
-                f"values. Replace the file, or leave the subject out with {PARTICIPANTS}."
-            )
-        return usable
 
 
 def plan_run(
@@ -115,4 +109,8 @@ def plan_run(
         )
     sources = [recording.file.path, *filter(None, (confounds, outliers)), *recording.sources]
     basis, times = nuisance_basis(regressors, kept), timing.times(len(kept))
-    return Run(recording, positions, kept, basis, sources, times, timing.tr)
+    stamps = {path: stamp(path) for path in (recording.file.path, *recording.sources)}
+    key = make_key(
+        recording.file.subject, [*stamps.values()], recording.recipe, positions, kept, regressors
+    )
+    return Run(recording, positions, kept, basis, sources, times, timing.tr, stamps, key)

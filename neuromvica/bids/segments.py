@@ -14,9 +14,9 @@ from scipy.sparse.csgraph import connected_components
 from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log
 from neuromvica.bids.pieces import Piece, Pieces, by_subject
 from neuromvica.bids.resampling import SNAP, interpolation
-from neuromvica.bids.resources import require_memory
 from neuromvica.bids.runs import Run
 from neuromvica.errors import InputError
+from neuromvica.runtime.resources import require_memory
 from neuromvica.spaces.files import listing
 
 MAX_SAMPLES = 1_000_000
@@ -91,7 +91,7 @@ def lay_out(pieces: Pieces, runs: Sequence[Run], log: Log) -> list[Segment]:
         _report(segment, subjects, log)
         segments.append(segment)
         start += len(times)
-        require_memory(4 * start * len(subjects), "The samples")
+        require_memory(4 * start * len(subjects), "The samples", "Check the onsets and durations.")
     seen = {subject for segment in segments for subject in segment.subjects}
     if lost := [subject for subject in subjects if subject not in seen]:
         raise InputError(

@@ -1,5 +1,6 @@
 """Opening CIFTI series, and GIFTI series a pair of hemispheres at a time."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,8 +28,9 @@ def open_cifti(files: list[BidsFile]) -> list[Recording]:
                 f"{file.path} has {len(series.axis)} columns, which are not the {len(space.axis)} "
                 f"of {files[0].path.name}. Bring all series to the same grayordinates or parcels."
             )
-        present = np.ones(series.n_volumes, dtype=bool)
-        recordings.append(Recording(file, space, present, series.read, header_tr=series.tr))
+        present, covered = np.ones(series.n_volumes, bool), np.ones(len(space.axis), bool)
+        read = replace(series, axis=None).read  # every run would hold a copy of the axis
+        recordings.append(Recording(file, space, present, read, covered, header_tr=series.tr))
     return recordings
 
 
@@ -61,5 +63,6 @@ def open_gifti(files: list[BidsFile]) -> list[Recording]:
                 "of the other runs. Resample them, or leave them out."
             )
         present, read = np.ones(lengths[0], dtype=bool), partial(space.read, paths)
-        recordings.append(Recording(sides[hemispheres[0]], space, present, read, sources=paths[1:]))
+        file, covered = sides[hemispheres[0]], np.ones(sum(counts), bool)
+        recordings.append(Recording(file, space, present, read, covered, sources=paths[1:]))
     return recordings

@@ -19,6 +19,7 @@ from neuromvica.bids.runs import Run, plan_run
 from neuromvica.bids.selection import select
 from neuromvica.bids.strategies import Confounds
 from neuromvica.bids.timing import run_timing
+from neuromvica.bids.workers import Workers
 from neuromvica.errors import DataWarning, InputError
 from neuromvica.spaces.files import listing
 
@@ -35,14 +36,15 @@ class Survey:
     runs: list[Run]
     confounds: Confounds
     log: Log
+    workers: Workers
 
     @classmethod
     def of(cls, request: Request, headers_only: bool = False) -> "Survey":
         """Select and open the runs. With `headers_only`, no mask is computed from voxels."""
-        log = Log()
+        log, workers = Log(), request.workers()
         dataset, files = _select(request, log)
         sources = [*_raw(request, files), dataset]
-        recordings = open_recordings(dataset, files, request, log, headers_only)
+        recordings = open_recordings(dataset, files, request, workers, log, headers_only)
         tables = {r.file: find_confounds(dataset, r.file) for r in recordings}
         applied = applicable_confounds(parse_confounds(request.confounds), tables, log)
         outliers, runs = find_outliers(dataset, list(tables)), []
@@ -55,7 +57,7 @@ class Survey:
             lost[run.subject] += int((~run.kept).sum())
         if counts := [f"{subject} ({count})" for subject, count in lost.items() if count]:
             log.note(f"Non-steady or censored volumes are missing samples: {listing(counts)}.")
-        return cls(request, sources, runs, applied, log)
+        return cls(request, sources, runs, applied, log, workers)
 
     @property
     def entities(self) -> dict[str, str]:

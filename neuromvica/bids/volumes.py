@@ -1,8 +1,8 @@
 """Opening volumes: each run's mask, and the grid and voxels that subjects share."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,8 @@ from neuromvica.bids.recording import Recording
 from neuromvica.bids.request import Request
 from neuromvica.bids.selection import is_raw
 from neuromvica.errors import InputError
-from neuromvica.spaces.files import listing
+from neuromvica.runtime.store import Store, as_bytes, from_bytes, make_key
+from neuromvica.spaces.files import listing, stamp
 from neuromvica.spaces.grid import Grid
 from neuromvica.spaces.nifti import Nifti, open_nifti
 from neuromvica.spaces.volume import VolumeSpace, compute_mask, read_mask, varying_voxels
@@ -39,19 +40,34 @@ class _Scan:
     mask: Path | np.ndarray | None
     fwhm: float | None
 
+    @property
+    def recipe(self) -> list[object]:
+        header = self.bold.dtype.str, self.bold.offset, self.bold.slope, self.bold.grid.affine
+        return [header, self.mask, float(self.fwhm or 0)]
+
+    def read(
+        self, space: VolumeSpace, covered: np.ndarray, out: np.ndarray, rows: np.ndarray
+    ) -> None:
+        replace(space, ids=space.ids[covered]).read(self.bold, self.mask, self.fwhm, out, rows)
+
 
 def open_volumes(
-    dataset: Dataset, files: list[BidsFile], request: Request, log: Log, headers_only: bool
+    dataset: Dataset,
+    files: list[BidsFile],
+    request: Request,
+    store: Store,
+    log: Log,
+    headers_only: bool,
 ) -> list[Recording]:
     """Read the runs' headers and masks, and give every subject a feature space."""
     mask, chosen = request.path("mask"), request.path("mask") or request.path("atlas")
     scans = []
-    for file, bold in [(file, open_nifti(file.path)) for file in files]:
+    for file, bold in [(file, _open(file, store)) for file in files]:
         denoised = DENOISED.search(file.get("desc") or "")  # XCP-D writes no masks
         required = not (chosen or denoised or is_raw(file))
         own: Path | np.ndarray | None = _find_mask(dataset, file, required)
         if own is None and not (chosen or headers_only):
-            own = (varying_voxels if denoised else compute_mask)(bold, _MASKED_FROM)
+            own = _computed_mask(file, bold, varying_voxels if denoised else compute_mask, store)
         scans.append(_Scan(file, bold, own, request.smoothing_fwhm))
     if is_raw(files[0]):
         log.warn(
@@ -84,6 +100,27 @@ def open_volumes(
     ]
 
 
+def _open(file: BidsFile, store: Store) -> Nifti:
+    """The header, which is stored so that a rerun opens no series."""
+
+    def header() -> dict[str, np.ndarray]:
+        bold = open_nifti(file.path)
+        grid, rest = bold.grid, vars(bold) | {"path": None, "grid": None, "dtype": bold.dtype.str}
+        return {"affine": grid.affine, "rest": as_bytes([grid.shape, grid.code, rest])}
+
+    entry = store.remember(make_key(file.subject, "header", stamp(file.path)), header)
+    shape, code, rest = from_bytes(entry["rest"])
+    grid = Grid(tuple(shape), np.asarray(entry["affine"]), code)
+    return Nifti(**rest | {"path": file.path, "grid": grid, "dtype": np.dtype(rest["dtype"])})
+
+
+def _computed_mask(
+    file: BidsFile, bold: Nifti, method: Callable[[Nifti, int], np.ndarray], store: Store
+) -> np.ndarray:
+    key = make_key(file.subject, method.__name__, stamp(file.path))
+    return np.asarray(store.remember(key, lambda: {"mask": method(bold, _MASKED_FROM)})["mask"])
+
+
 def _by_subject(scans: list[_Scan]) -> dict[str, list[_Scan]]:
     subjects: dict[str, list[_Scan]] = {}
     for scan in scans:
@@ -111,11 +148,11 @@ def _open_together(name: str, scans: list[_Scan], mask: Path | None, log: Log) -
         log.note(f"Resampled trilinearly to the commonest grid, {grid.shape}: {listing(moved)}.")
     own = {subject: _own_voxels(runs, grid) for subject, runs in _by_subject(scans).items()}
     chosen = read_mask(mask, grid) if mask else np.zeros(grid.size, dtype=bool)
-    for voxels in () if mask else own.values():
-        chosen[voxels] = True
+    if not mask:
+        chosen |= _unpacked(reduce(np.bitwise_or, own.values()), grid)
     ids = np.flatnonzero(chosen)
     space = VolumeSpace(name, grid, ids, scans[0].file.pick(*SPACE_ENTITIES))
-    covered = {subject: np.isin(ids, voxels) for subject, voxels in own.items()}
+    covered = {subject: _unpacked(voxels, grid)[ids] for subject, voxels in own.items()}
     if uncovered := [subject for subject, columns in covered.items() if not columns.any()]:
         raise InputError(
             f"No voxel lies in all the brain masks of {listing(uncovered)}"
@@ -127,8 +164,9 @@ def _open_together(name: str, scans: list[_Scan], mask: Path | None, log: Log) -
             scan.file,
             space,
             present=np.ones(scan.bold.n_volumes, dtype=bool),
-            read=partial(space.read, scan.bold, scan.mask, scan.fwhm),
-            covered=covered[scan.file.subject],
+            read=partial(scan.read, space, columns := covered[scan.file.subject]),
+            covered=columns,
+            recipe=make_key("", grid.shape, grid.affine, ids[columns], scan.recipe),
             header_tr=scan.bold.tr,
             sources=[path for path in (scan.mask, mask) if isinstance(path, Path)],
         )
@@ -148,8 +186,12 @@ def _commonest(grids: Iterable[Grid]) -> Grid:
 
 
 def _own_voxels(scans: list[_Scan], grid: Grid) -> np.ndarray:
-    """The ids of the voxels that every run of a subject covers."""
+    """The voxels that every run of a subject covers, as bits, since there may be many subjects."""
     inside = np.ones(grid.size, dtype=bool)
     for scan in scans:
         inside &= scan.bold.grid.resample_mask(read_mask(scan.mask, scan.bold.grid), grid)
-    return np.flatnonzero(inside)
+    return np.packbits(inside)
+
+
+def _unpacked(bits: np.ndarray, grid: Grid) -> np.ndarray:
+    return np.unpackbits(bits, count=grid.size).view(bool)

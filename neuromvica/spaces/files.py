@@ -32,6 +32,19 @@ def content_size(path: Path) -> int:
     return size
 
 
+def stamp(path: Path) -> tuple[str, int, int, int]:
+    """What changes when a file does. Tools can put back its modification time, but not `ctime`."""
+    content_size(path)
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_part_of(folder: Path, dataset: Path) -> bool:
+    """Whether a folder is inside a dataset, other than in one of its own under derivatives/."""
+    place, source = folder.resolve(), dataset.resolve()
+    return place.is_relative_to(source) and source / "derivatives" not in place.parents
+
+
 def damaged(path: Path, cause: object) -> InputError:
     """The error for a file that cannot be read to its end."""
     return InputError(f"{path} is truncated or unreadable ({cause}). Copy or download it again.")

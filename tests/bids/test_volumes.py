@@ -4,8 +4,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from neuromvica.bids import load_bids, resources
+from neuromvica.bids import load_bids
 from neuromvica.errors import DataWarning, InputError
+from neuromvica.runtime import resources
 
 
 def load(study, **options):
@@ -154,7 +155,7 @@ def test_a_truncated_run_is_named_from_its_thread(fmriprep):
         load(fmriprep, nprocs=2)
 
 
-def test_data_beyond_memory_are_refused(fmriprep, monkeypatch):
-    monkeypatch.setattr(resources, "memory_limit", lambda: 2 * 30 * 60 * 4)
-    with pytest.raises(InputError, match=r"memory.*--participant-label"):
+def test_a_run_beyond_memory_is_refused(fmriprep, monkeypatch):
+    monkeypatch.setattr(resources, "free_memory", lambda: 1000)
+    with pytest.raises(InputError, match=r"One run.*memory.*--mask"):
         load(fmriprep)

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from neuromvica.bids.messages import FILTERS, PARTICIPANTS, Log, option
 from neuromvica.bids.paired.electrodes import EXTENSIONS
@@ -12,11 +13,12 @@ from neuromvica.bids.paired.partners import Partner, partners_of, sensor_positio
 from neuromvica.bids.paired.traces import lag_window, standardise
 from neuromvica.bids.pieces import Piece
 from neuromvica.bids.placement import BY_RUN, Placement
-from neuromvica.bids.resources import Workers, require_memory
 from neuromvica.bids.runs import Run
 from neuromvica.bids.segments import common_tr
+from neuromvica.bids.storing import store_runs
 from neuromvica.bids.survey import Survey
 from neuromvica.errors import InputError
+from neuromvica.runtime.matrix import StoredView
 from neuromvica.spaces.channels import ChannelSpace
 from neuromvica.spaces.files import listing
 from neuromvica.views import Joined, Views
@@ -86,34 +88,25 @@ def load_paired(survey: Survey, placement: Placement) -> Views:
     )
     ends = np.cumsum([len(x.volumes) for x in stretches])
     rows = {x: slice(end - len(x.volumes), end) for x, end in zip(stretches, ends, strict=True)}
-    require_memory(4 * int(ends[-1]) * len(space.layout.ids), "The cleaned data")
-    workers = Workers(request.nprocs, request.verbose)
+    workers = survey.workers
     # MNE's logging and warnings are global, so its files are read in turn.
-    reader = Workers(1, request.verbose) if kind in EXTENSIONS else workers
+    reader = replace(workers, nprocs=1) if kind in EXTENSIONS else workers
     features = reader.map(
         lambda run: _features(run, partners[run], lags, log), runs, f"Reading {kind}"
     )
     names = _common_names(runs, features, log)
     other = np.empty((ends[-1], len(names) * (1 if lags is None else len(lags))), np.float32)
-    bold = np.empty((ends[-1], len(space.layout.ids)), np.float32)
-
-    def fill(job: tuple[Run, Features]) -> np.ndarray:
-        run, own = job
-        cleaned = np.empty((len(run), bold.shape[1]), np.float32)
-        usable = run.load(cleaned)
-        cleaned[np.ix_(run.kept, ~usable)] = 0
+    cleaned, parts, found = store_runs(runs, workers), [], dict(zip(runs, features, strict=True))
+    for stretch, span in rows.items():
+        run, own = stretch.piece.run, found[stretch.piece.run]
         absent = 0 * next(iter(own.values()))
-        lagged = np.hstack([own.get(name, absent) for name in names])
-        for stretch in (x for x in stretches if x.piece.run is run):
-            bold[rows[stretch]], other[rows[stretch]] = (
-                cleaned[stretch.volumes],
-                lagged[stretch.volumes],
-            )
-        return usable
-
-    usable = workers.map(fill, list(zip(runs, features, strict=True)), "Reading and cleaning runs")
+        other[span] = np.hstack([own.get(name, absent) for name in names])[stretch.volumes]
+        kept = run.kept[stretch.volumes]
+        chosen = sparse.eye_array(len(run), dtype=np.float32, format="csr")[stretch.volumes[kept]]
+        parts += [cleaned[run].part(span.start + np.flatnonzero(kept), chosen)] * kept.any().item()
     # A feature that a run lacks stays at its mean there, unless most runs lack it.
-    bold[:, 2 * np.sum(usable, axis=0) < len(runs)] = np.nan
+    columns = 2 * sum(x.columns.astype(int) for x in cleaned.values()) >= len(runs)
+    bold = StoredView("group", workers.store, parts, len(other), np.asarray(columns))
     lengths = [len(x.volumes) for x in stretches]
     by_run = placement.method == BY_RUN
     resting = by_run and kind != "stim" and bool(_REST.fullmatch(survey.entities["task"]))

@@ -1,0 +1,44 @@
+"""The loader's jobs: how many run at once, and where their results are kept."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from joblib import cpu_count
+
+from neuromvica.bids.messages import MASK
+from neuromvica.progress import track
+from neuromvica.runtime.parallel import run_jobs
+from neuromvica.runtime.resources import free_memory, require_memory
+from neuromvica.runtime.store import Store
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """How many threads to use (None for one per core), and whether to show progress."""
+
+    nprocs: int | None
+    verbose: bool
+    store: Store
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        description: str,
+        portable: bool = False,
+        footprint: int = 0,
+    ) -> list[Result]:
+        """Apply a function to each item, and return the results in order. See `run_jobs`.
+
+        Fewer jobs run at once if their `footprint`, in bytes each, would fill half of the memory.
+        """
+        threads = self.nprocs or cpu_count()
+        if footprint:
+            require_memory(footprint, "One run", f"Load fewer voxels with {MASK}.")
+            threads = int(min(threads, free_memory() / 2 / footprint))
+        results = run_jobs(function, items, threads, portable and self.store.shared)
+        return list(track(results, description, len(items), self.verbose))

@@ -1,0 +1,1 @@
+"""Where work is done and where its arrays are kept: threads, clusters, memory and disk."""
