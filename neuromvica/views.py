@@ -44,7 +44,7 @@ class Layout:
         return np.allclose(self.affine, other.affine, rtol=0, atol=AFFINE_TOLERANCE_MM)
 
     def __eq__(self, other: object) -> bool:
-        return (
+        return self is other or (
             isinstance(other, Layout)
             and self.matches(other)
             and np.array_equal(self.ids, other.ids)

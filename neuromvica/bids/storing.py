@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from neuromvica.bids.cleaning import clean
-from neuromvica.bids.messages import PARTICIPANTS
+from neuromvica.bids.messages import MASK, PARTICIPANTS
+from neuromvica.runtime.resources import require_memory
 from neuromvica.bids.runs import Run
 from neuromvica.bids.workers import Workers
 from neuromvica.errors import InputError
@@ -45,6 +46,7 @@ def store_runs(runs: Sequence[Run], workers: Workers) -> dict[Run, Cleaned]:
         )
         jobs = [partial(store.remember, run.key, _job(run)) for run in missing]
         footprint = max(4 * len(run) * run.recording.n_read for run in missing)
+        require_memory(footprint, "One run", f"Load fewer voxels with {MASK}.")
         done = workers.map(call, jobs, "Reading and cleaning runs", True, footprint)
         entries.update(zip(missing, done, strict=True))
     return {run: _cleaned(run, entries[run]) for run in runs}

@@ -32,13 +32,7 @@ class Workers:
         portable: bool = False,
         footprint: int = 0,
     ) -> list[Result]:
-        """Apply a function to each item, and return the results in order. See `run_jobs`.
-
-        Fewer jobs run at once if their `footprint`, in bytes each, would fill half of the memory.
-        """
+        """Apply a function to each item, and return the results in order. See `run_jobs`."""
         threads = self.nprocs or cpu_count()
-        if footprint:
-            require_memory(footprint, "One run", f"Load fewer voxels with {MASK}.")
-            threads = int(min(threads, free_memory() / 2 / footprint))
-        results = run_jobs(function, items, threads, portable and self.store.shared)
+        results = run_jobs(function, items, threads, portable and self.store.shared, footprint)
         return list(track(results, description, len(items), self.verbose))

@@ -8,20 +8,28 @@ import torch
 from torch import Tensor
 
 from neuromvica.core.assessment import assess, count_shared
-from neuromvica.core.coarse import RANK, leading_axes
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.fusion import Fusion
 from neuromvica.core.gauge import scalar_maps
 from neuromvica.core.model import Coder, Model
-from neuromvica.core.moments import centre, deviation, regress, spread_out
-from neuromvica.core.patterns import pool_maps, sampling_error
+from neuromvica.core.moments import centre, deviation, estimator, spread_out
+from neuromvica.core.patterns import SAMPLED, group_mean, pooled, sampling_error, standard_maps
 from neuromvica.core.plan import Plan, make_plan
 from neuromvica.core.settings import Progress, Settings
 from neuromvica.core.solution import solve
 from neuromvica.core.splits import People
-from neuromvica.core.summary import Summary, summarise
+from neuromvica.core.summary import Summary
+from neuromvica.core.stream import Stream
 
 _POINTS = 2000
+
+# Makes a coder for each of some number of views, and keeps them. They may be too many for memory.
+Collect = Callable[[Callable[[int], Coder], int], Sequence[Coder]]
+
+
+def in_memory(make: Callable[[int], Coder], count: int) -> list[Coder]:
+    """The plain way to `Collect`."""
+    return [make(view) for view in range(count)]
 
 
 @dataclass(frozen=True)
@@ -30,23 +38,24 @@ class Data:
 
     Attributes
     ----------
-    read
-        Gives one view's standardised (time, features) data, zero where missing, and the (features,)
-        deviations that it was divided by. Each view is read twice.
+    views, summary
+        A fit works on the summary, and reads the views once more for their filters and maps.
     present, runs
         (views, time, 1), and (time,) integer labels.
-    widths, positions
-        See `summarise`.
     people
         See `Clock`.
     """
 
-    read: Callable[[int], tuple[Tensor, Tensor]]
+    views: Sequence[Stream]
+    summary: Summary
     present: Tensor
     runs: Tensor
-    widths: Sequence[int]
-    positions: Tensor | None
     people: People | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of values in the largest view."""
+        return len(self.runs) * max(len(view.columns) for view in self.views)
 
 
 @dataclass(frozen=True)
@@ -59,18 +68,18 @@ class Fit:
 
 
 @torch.no_grad()
-def fit(data: Data, settings: Settings, reference: int | None, progress: Progress) -> Fit:
+def fit(data: Data, settings: Settings, reference: int | None, progress: Progress, collect: Collect = in_memory) -> Fit:
     """Fit a model. Its components' signs are arbitrary."""
-    n_views, summary = len(data.present), summarise_data(data, progress)
+    n_views, summary = len(data.present), data.summary
     plan = make_plan(summary, data.present, data.runs, data.people, settings, reference, progress)
     record = {"reduction": plan.record | {"width": plan.width}, "memory": plan.clock.memory}
     if plan.width == 0:
-        return _nothing(data, record)
+        return _nothing(data, record, collect)
     solution = solve(plan.pairing, plan.clock, settings, progress)
     record |= solution.record
     k = plan.k if settings.n_components else count_shared(plan, solution, settings)
     if k == 0:
-        return _nothing(data, record)
+        return _nothing(data, record, collect)
 
     progress("Fusing the views", 0)
     pairing, everything = solution.pairing, torch.arange(len(data.runs), device=data.runs.device)
@@ -96,39 +105,26 @@ def fit(data: Data, settings: Settings, reference: int | None, progress: Progres
     outputs, fusion = outputs[places][..., order], found.fusion.select(places)
     shared, seen = fusion.posterior_mean(outputs[..., :k], data.present), data.present.amax(0)
     scale = 1 / deviation(shared, seen)[0]
-    coders, errors, pools = [], [], plan.pools and solution.split is None
-    for view, place in enumerate(places):
-        progress("Estimating the maps", view / n_views)
+    errors, pools = {}, plan.pools and solution.split is None
+
+    def make(view: int) -> Coder:
         predicts = reference is not None and view != reference
-        coder, error = _coder(
-            data, plan, view, stacked[place], outputs[view], shared * scale, predicts, pools
-        )
-        coders.append(coder)
-        errors.append(error)
+        encoder = stacked[places[view]]
+        coder, courses = _coder(data, plan, view, encoder, outputs[view], shared * scale, predicts)
+        if pools:
+            stream, rows = data.views[view], data.present[view, :, 0] > 0
+            sample = stream.whole(-(-len(stream.columns) // SAMPLED)).values
+            errors[view] = sampling_error(courses, sample, rows).cpu()
+        return coder
+
+    progress("Estimating the maps", 0)
+    coders = own = collect(make, n_views)
     if pools:
-        coders = pool_maps(coders, errors)
+        group = group_mean(own, standard_maps)
+        coders = collect(lambda view: pooled(own[view], errors[view], group), n_views)
     model = Model(coders, Fusion(fusion.loadings.cpu(), fusion.weights.cpu()), scale.cpu())
     response = model.fuse(list(range(n_views)), outputs[..., :k].cpu(), data.present.cpu())
     return Fit(model, response, record)
-
-
-def summarise_data(data: Data, progress: Progress) -> Summary:
-    """Read each view once."""
-
-    def read(view: int) -> Tensor:
-        progress("Summarising the views", view / len(data.widths))
-        return data.read(view)[0]
-
-    views = map(read, range(len(data.widths)))
-    if data.people is None or min(len(data.runs), max(data.widths)) <= 2 * RANK:
-        return summarise(views, data.present, data.widths, data.positions)
-    # Subjects joined along time have too many samples for a Gram matrix.
-    scores, axes = [], []
-    for view in views:
-        axes.append(leading_axes(view) if view.shape[1] > RANK else None)
-        scores.append(view if axes[-1] is None else view @ axes[-1])
-    summary = summarise(scores, data.present, [x.shape[1] for x in scores], None)
-    return replace(summary, axes=axes, widths=summary.widths.clamp_max(RANK))
 
 
 def _coder(
@@ -139,37 +135,41 @@ def _coder(
     own: Tensor,
     shared: Tensor,
     predicts: bool,
-    pools: bool,
 ) -> tuple[Coder, Tensor]:
-    """Read a view again, for its coder and, to pool maps, their errors. `own` is its outputs."""
-    values, deviations = data.read(view)
+    """Read a view again, for its coder. Also gives the time courses that its patterns are of.
+
+    `own` is the view's outputs, and it `predicts` if another view is the reference.
+    """
     present, k = data.present[view], shared.shape[1]
-    filters = plan.reduction.filters(plan.summary, view, values)[:, : encoder.width]
-    filters = torch.where(deviations[:, None] > 0, filters / deviations[:, None], 0)
     courses, points = own if plan.is_lossless(view) else shared, own[:0]
+    if not (encoder.is_linear or predicts):
+        points = courses[spread_out(present[:, 0].nonzero()[:, 0], _POINTS)]
+        reduced = plan.reduction.outputs[view, :, : encoder.width]
+        courses = reduced if plan.is_lossless(view) else encoder.decode(courses[None])[0]
+    courses = centre(courses, present)
+    slopes = estimator(courses) if len(points) else estimator(courses)[:k]
+    weights = plan.reduction.sample_weights(plan.summary, view)
+    projected, deviations = data.views[view].project(torch.cat([slopes.T, weights], 1))
+    patterns = projected[: len(slopes)] * deviations
+    filters = plan.reduction.filters(plan.summary, view, projected[len(slopes) :])
+    filters = filters[:, : encoder.width] * torch.where(deviations > 0, 1 / deviations, 0)[:, None]
     if encoder.is_linear:
         filters = filters @ encoder.matrices[0, 0, :k].T
         encoder = replace(
             Encoder.affine(torch.eye(k).to(own)[None]), biases=encoder.biases[:, :, :k]
         )
-    elif not predicts:
-        points = courses[spread_out(present[:, 0].nonzero()[:, 0], _POINTS)]
-        reduced = plan.reduction.outputs[view, :, : encoder.width]
-        courses = reduced if plan.is_lossless(view) else encoder.decode(courses[None])[0]
-    courses, rows = centre(courses, present), present[:, 0] > 0
-    patterns = regress(courses, values) * deviations
-    patterns = patterns if len(points) else patterns[:k]
-    encoder = encoder.to(torch.device("cpu"))
-    coder = Coder(filters.cpu(), patterns.cpu(), deviations.cpu(), encoder, points.cpu())
-    return coder, sampling_error(courses, values, rows).cpu() if pools else torch.zeros(0)
+    encoder, patterns = encoder.to(torch.device("cpu")), patterns.contiguous()
+    return Coder(filters.cpu(), patterns.cpu(), deviations.cpu(), encoder, points.cpu()), courses
 
 
-def _nothing(data: Data, record: dict[str, Any]) -> Fit:
+def _nothing(data: Data, record: dict[str, Any], collect: Collect) -> Fit:
     empty = Encoder.affine(torch.zeros(1, 0, 0))
-    coders = [
-        Coder(torch.zeros(w, 0), torch.zeros(0, w), torch.zeros(w), empty, torch.zeros(0, 0))
-        for w in data.widths
-    ]
+
+    def make(view: int) -> Coder:
+        w = len(data.views[view].columns)
+        return Coder(torch.zeros(w, 0), torch.zeros(0, w), torch.zeros(w), empty, torch.zeros(0, 0))
+
+    coders = collect(make, len(data.views))
     none = torch.zeros(len(coders), 1, 0)
     model = Model(coders, Fusion(none, none), torch.zeros(0))
     return Fit(model, torch.zeros(len(data.runs), 0), record | {"diagnostics": {}, "cautions": {}})

@@ -35,8 +35,13 @@ class Coder:
 
     def encode(self, centred: Tensor) -> Tensor:
         """(time, width) outputs for (time, features) centred data, on their device."""
-        reduced = centred @ self.filters.to(centred.device)
-        return self.encoder.to(centred.device).encode(reduced[None])[0]
+        return self.finish(centred @ self.filters.to(centred.device))
+
+    def finish(self, filtered: Tensor) -> Tensor:
+        """The same for data that have been through the filters."""
+        if not self.encoder.width:
+            return filtered
+        return self.encoder.to(filtered.device).encode(filtered[None])[0]
 
     def decode(self, components: Tensor) -> Tensor:
         """(time, features) centred data for (time, k) components."""
@@ -74,18 +79,6 @@ class Model:
     def k(self) -> int:
         """The number of components."""
         return len(self.scale)
-
-    def encode(self, view: int, centred: Tensor) -> Tensor:
-        """One view's (time, k) components, on the device of its centred data."""
-        return self.coders[view].encode(centred)[:, : self.k] if self.k else centred[:, :0]
-
-    def flipped(self, signs: Tensor) -> "Model":
-        """The same model with its components multiplied by (k,) signs."""
-        return Model([coder.turned(signs.diag()) for coder in self.coders], self.fusion, self.scale)
-
-    def extended(self, coder: Coder, correlation: Tensor | None) -> "Model":
-        """The model with one more view, given its (k,) correlation with the shared response."""
-        return Model([*self.coders, coder], self.fusion.extended(correlation), self.scale)
 
     def fuse(self, views: list[int], outputs: Tensor, present: Tensor) -> Tensor:
         """(time, k) the shared response of some views' components, NaN where none is present."""

@@ -66,17 +66,6 @@ def whiten_in_order(values: Tensor, present: Tensor) -> Tensor:
     return centred @ factor.inverse().to(values.dtype)
 
 
-def outer_product(rows: Tensor) -> Tensor:
-    """``rows @ rows.T``, computing each pair of row blocks once because it is symmetric."""
-    size = rows.shape[-2]
-    if size <= 96:
-        return rows @ rows.mT
-    top, bottom = rows.tensor_split(2, dim=-2)
-    corner = bottom @ top.mT
-    upper = torch.cat([outer_product(top), corner.mT], -1)
-    return torch.cat([upper, torch.cat([corner, outer_product(bottom)], -1)], -2)
-
-
 def spread_out(samples: Tensor, limit: int) -> Tensor:
     """At most `limit` of some sample numbers, evenly spaced."""
     if len(samples) <= limit:
@@ -84,11 +73,15 @@ def spread_out(samples: Tensor, limit: int) -> Tensor:
     return samples[torch.arange(limit, device=samples.device) * len(samples) // limit]
 
 
-def regress(design: Tensor, targets: Tensor) -> Tensor:
-    """Least-squares coefficients, which are zero along directions that `design` lacks."""
+def estimator(design: Tensor) -> Tensor:
+    """The (k, time) map to least-squares coefficients, zero along directions that `design` lacks."""
     exact = design.double()
-    inverse = torch.linalg.pinv(exact.mT @ exact, rtol=1e-12, hermitian=True)
-    return (inverse @ exact.mT).to(targets.dtype) @ targets
+    return (torch.linalg.pinv(exact.mT @ exact, rtol=1e-12, hermitian=True) @ exact.mT).to(design)
+
+
+def regress(design: Tensor, targets: Tensor) -> Tensor:
+    """Least-squares coefficients."""
+    return estimator(design).to(targets.dtype) @ targets
 
 
 def best_pairs(table: Tensor) -> list[tuple[int, int]]:

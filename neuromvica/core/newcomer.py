@@ -30,13 +30,14 @@ from neuromvica.core.ridge import Ridge
 from neuromvica.core.selection import climb
 from neuromvica.core.settings import Settings, silent
 from neuromvica.core.splits import FOLD_VARIANCE, Clock, memory
+from neuromvica.core.stream import Stream
 from neuromvica.core.summary import summarise
 from neuromvica.core.timing import timing
 
 
 @dataclass(frozen=True)
 class Newcomer:
-    """A view as `Data.read` gives it, with the (time, 1) mask of its samples and (time,) runs."""
+    """A standardised view and its deviations, with the (time, 1) mask of its samples and (time,) runs."""
 
     values: Tensor
     deviations: Tensor
@@ -76,7 +77,7 @@ def by_regression(
     held-out time. `both` marks the (time, 1) samples that the view and standardised `shared` have.
     """
     width = view.values.shape[1]
-    summary = summarise([view.values], view.present[None], [width], None)
+    summary = summarise([Stream.of(view.values, view.present)], view.present[None])
     start = shared.new_zeros(width, shared.shape[1]) if template is None else template.filters
     scores, folds = view.values @ start, Clock(view.runs, both[:, 0] > 0, memory(shared)).folds()
 
@@ -119,8 +120,9 @@ def by_training(view: Newcomer, shared: Tensor, both: Tensor, settings: Settings
     A view wider than the components cannot be encoded invertibly, so it only predicts them.
     """
     k, width = shared.shape[1], view.values.shape[1]
-    pair = [(shared, torch.ones_like(shared[0])), (view.values, view.deviations)]
-    data = Data(pair.__getitem__, torch.stack([both, view.present]), view.runs, [k, width], None)
+    pair = [Stream.of(shared, both), Stream.of(view.values * view.deviations, view.present)]
+    present = torch.stack([both, view.present])
+    data = Data(pair, summarise(pair, present), present, view.runs)
     settings = replace(settings, n_components=k, mixing="auto")
     coder = fit(data, settings, None if width == k else 0, silent).model.coders[1]
     table, turn = components(coder, view, both)[:, :k].T @ shared, torch.zeros(k, k)

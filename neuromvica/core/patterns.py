@@ -9,7 +9,8 @@ from torch import Tensor
 from neuromvica.core.model import Coder
 from neuromvica.core.moments import TINY, regress
 
-_BLOCKS, _FEATURES = 8, 2000
+SAMPLED = 2000  # features that the sampling error is measured on
+_BLOCKS = 8
 _LEAST_OWN = 0.1  # so that differences between views are scaled down, and never erased
 
 
@@ -18,7 +19,7 @@ def sampling_error(courses: Tensor, values: Tensor, rows: Tensor) -> Tensor:
 
     A jackknife over blocks of the (time,) `rows`, so that autocorrelation counts.
     """
-    courses, values = courses[rows], values[:, :: -(-values.shape[1] // _FEATURES)][rows]
+    courses, values = courses[rows], values[:, :: -(-values.shape[1] // SAMPLED)][rows]
     blocks = list(zip(courses.tensor_split(_BLOCKS), values.tensor_split(_BLOCKS), strict=True))
     grams = torch.stack([s.T @ s for s, _ in blocks]).double()
     crosses = torch.stack([s.T @ x for s, x in blocks]).double()
@@ -39,18 +40,16 @@ def towards_group(maps: Tensor, errors: Tensor, group: Tensor, varies: Tensor) -
     return target + own * share.clamp_min(_LEAST_OWN)
 
 
-def pool_maps(coders: Sequence[Coder], errors: Sequence[Tensor]) -> list[Coder]:
-    """Linear coders of one space, each with its maps drawn `towards_group`."""
-    group, pooled = group_mean(coders, standard_maps), []
-    for coder, error in zip(coders, errors, strict=True):
-        maps = towards_group(standard_maps(coder), error, group, coder.deviations > 0)
-        pooled.append(replace(coder, patterns=maps * coder.deviations))
-    return pooled
+def pooled(coder: Coder, errors: Tensor, group: Tensor) -> Coder:
+    """A linear coder with its maps drawn `towards_group`."""
+    maps = towards_group(standard_maps(coder), errors, group, coder.deviations > 0)
+    return replace(coder, patterns=maps * coder.deviations)
 
 
 def standard_maps(coder: Coder) -> Tensor:
     """A coder's (k, features) maps, in standard deviations of each feature."""
-    return torch.where(coder.deviations > 0, coder.maps(coder.encoder.width) / coder.deviations, 0)
+    gains = torch.where(coder.deviations > 0, 1 / coder.deviations, 0)
+    return coder.maps(coder.encoder.width) * gains
 
 
 def standard_filters(coder: Coder) -> Tensor:
@@ -64,5 +63,7 @@ def standard_filters(coder: Coder) -> Tensor:
 
 def group_mean(coders: Sequence[Coder], values: Callable[[Coder], Tensor]) -> Tensor:
     """The mean of the coders' (k, features) values, over those in which each feature varies."""
-    counts = torch.stack([coder.deviations > 0 for coder in coders]).sum(0)
-    return sum(map(values, coders[1:]), values(coders[0])) / counts.clamp_min(1)
+    total = counts = torch.zeros(())
+    for coder in coders:
+        total, counts = total + values(coder), counts + (coder.deviations > 0)
+    return total / counts.clamp_min(1)

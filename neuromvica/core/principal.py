@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from neuromvica.core.moments import outer_product
+from neuromvica.core.products import outer_product
 from neuromvica.core.reduction import Reduction
 from neuromvica.core.summary import Summary
 

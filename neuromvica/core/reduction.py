@@ -10,11 +10,11 @@ from torch import Tensor
 from neuromvica.core.moments import (
     centre,
     mean_of_others,
-    outer_product,
     paired,
     regress,
     whiten_in_order,
 )
+from neuromvica.core.products import outer_product
 from neuromvica.core.ridge import Ridge
 from neuromvica.core.summary import Summary
 
@@ -53,12 +53,16 @@ class Reduction:
     common: Tensor | None
     individual: Tensor
 
-    def filters(self, summary: Summary, index: int, view: Tensor) -> Tensor:
-        """One view's (features, k) filters, given its standardised (time, features) data."""
+    def sample_weights(self, summary: Summary, index: int) -> Tensor:
+        """(time, k) how a view's samples add up to its own filters. (time, 0) if they need not."""
         own = self.individual[index]
-        if summary.axes and (axes := summary.axes[index]) is not None:
-            return axes @ own
-        filters = (own.T @ view).T if summary.is_gram else own[: view.shape[1]]
+        if summary.on_own_axes and (weights := summary.weights(index)) is not None:
+            return weights @ own
+        return own if summary.is_gram else summary.data[index, :, :0]
+
+    def filters(self, summary: Summary, index: int, projected: Tensor) -> Tensor:
+        """One view's (features, k) filters, given its data `projected` on `sample_weights`."""
+        filters = projected.T if len(projected) else self.individual[index, : projected.shape[1]]
         if self.common is None:
             return filters
         return filters + (summary.basis.expand(self.common) if summary.basis else self.common)

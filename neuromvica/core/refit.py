@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neuromvica.core.fit import Data, summarise_data
+from neuromvica.core.fit import Data
 from neuromvica.core.plan import Plan, Referenced, Regressed, Whitened
 from neuromvica.core.principal import Principal
 from neuromvica.core.reduction import Penalties
-from neuromvica.core.settings import Progress, Settings, silent
+from neuromvica.core.settings import Settings, silent
 from neuromvica.core.solution import solve
 from neuromvica.core.splits import Clock
 from neuromvica.core.summary import Summary
@@ -21,7 +21,7 @@ _CLEAR = 12.0  # a z score
 
 
 class Refitter:
-    """Reads the views once. Every refit then works on their summary.
+    """Refits from the views' summary. It holds none of their data, so it can go to a cluster.
 
     `settings` has the model's number of components and kept mixing, and `record` is that of its
     fit. A refit takes the plan from there, and learns all else afresh.
@@ -33,11 +33,11 @@ class Refitter:
         settings: Settings,
         reference: int | None,
         record: Mapping[str, Any],
-        progress: Progress,
     ) -> None:
         self.present, self.reference = data.present, reference
         self.settings = replace(settings, use_maps=record.get("linear", {}).get("used_maps"))
-        self.summary, self.record = summarise_data(data, progress), record["reduction"]
+        self.summary = data.summary.select(list(range(len(data.present))))
+        self.record = record["reduction"]
         self.clock = Clock(
             data.runs, data.present[..., 0].sum(0) > 1, record["memory"], data.people
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from neuromvica.core.moments import outer_product
+from neuromvica.core.products import outer_product
 from neuromvica.core.summary import Summary
 
 Solver = Callable[[Tensor], Tensor]
@@ -41,7 +41,7 @@ class Ridge:
         """Factorise once, and return the map from targets, zero off `train`, to coefficients."""
         data = self.summary.data
         shape = torch.eye(self.system.shape[-1], dtype=data.dtype, device=data.device)
-        if pooled and not self.summary.is_gram:
+        if pooled and not (self.summary.is_gram or self.summary.on_own_axes):
             shape = (self.pooled() + _ISOTROPIC * shape) / (1 + _ISOTROPIC)
         factor = torch.linalg.cholesky(torch.addcmul(self.system, penalty * self.unit, shape))
 

@@ -1,15 +1,19 @@
-"""The first read of the data: all that stage A needs of each view, whatever its width."""
+"""The views' sketches, stacked. Every fit and refit works on these alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from neuromvica.core.moments import outer_product
+from neuromvica.core.products import outer_product, product
+from neuromvica.core.sketch import MAX_COMMON, Form, sketch
+from neuromvica.core.stream import Stream
 
-MAX_BLOCKS = 1000
-MAX_COMMON = 512  # directions that the common filter can use
+Sketch = Mapping[str, Any]  # both results of `sketch`, as tensors or as what numpy can read
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,8 @@ class Summary:
     common, basis
         (views, time, directions) scores on the common basis, or None without one. `basis` is None
         also where the scores are the features themselves.
-    axes
-        For each view, the (features, directions) axes that its `data` are scores on, if any.
+    on_own_axes, weights
+        Whether `data` are scores, and what gives a view's weights for them, if it has any.
     """
 
     data: Tensor
@@ -61,66 +65,70 @@ class Summary:
     widths: Tensor
     common: Tensor | None
     basis: CommonBasis | None
-    axes: Sequence[Tensor | None] = ()
+    on_own_axes: bool = False
+    weights: Callable[[int], Tensor | None] = {}.get
 
     def select(self, views: list[int]) -> "Summary":
-        """The summary of some views, in rising order."""
-        if len(views) == len(self.data):
-            return self
-        data, common = self.data[views], self.common
+        """The summary of some views, in rising order, without the way back to their features."""
+        chosen = slice(None) if len(views) == len(self.data) else views
+        data, common = self.data[chosen], self.common
         if common is not None:
-            common = data if common is self.data else common[views]
-        return Summary(data, self.is_gram, self.widths[views], common, self.basis)
+            common = data if common is self.data else common[chosen]
+        return Summary(data, self.is_gram, self.widths[chosen], common, self.basis, self.on_own_axes)
 
 
-def summary_width(n_samples: int, widths: Sequence[int]) -> int:
-    """The last dimension of `Summary.data`."""
-    return max(widths) if max(widths) <= max(n_samples, MAX_COMMON) else n_samples
+def summarise(views: Sequence[Stream], present: Tensor) -> Summary:
+    """The exact summary of a few views that share no space."""
+    form = Form.exact(present.shape[1], [len(view.columns) for view in views])
+    return stack(views, [sketch(view, form, None)[0] for view in views], form, present, None)
 
 
-def summarise(
-    views: Iterable[Tensor], present: Tensor, widths: Sequence[int], positions: Tensor | None
+def stack(
+    views: Sequence[Stream],
+    sketches: Sequence[Sketch],
+    form: Form,
+    present: Tensor,
+    blocks: Tensor | None,
 ) -> Summary:
-    """Read standardised (time, features) views one at a time.
+    """Join the views' sketches. `blocks` numbers the features of a space that they share, if any.
 
-    `positions` holds the (features, dimensions) coordinates of a feature space that the views
-    share, and is None if they share none.
+    Up to MAX_COMMON features are their own basis, and need no sums.
     """
-    n_views, n_samples, _ = present.shape
-    size = summary_width(n_samples, widths)
-    is_gram = size < max(widths)
-    data = present.new_zeros(n_views, n_samples, size)
-    blocks = None if positions is None or len(positions) <= MAX_COMMON else _blocks(positions)
-    coarse = []
+    read = partial(_read, sketches, present.device)
+    data = present.new_zeros(*present.shape[:2], form.size)
     for index, view in enumerate(views):
-        if is_gram:
-            data[index] = outer_product(view)
+        if form.own(len(view.columns)).kind == "values" and not view.columns.all():
+            data[index][:, np.flatnonzero(view.columns)] = read("data", index)
         else:
-            data[index, :, : view.shape[1]] = view
-        if blocks is not None:
-            sums = view.new_zeros(n_samples, int(blocks.max()) + 1)
-            coarse.append(sums.scatter_add_(1, blocks.expand_as(view), view))
-    energy = data.diagonal(0, 1, 2).sum(1) if is_gram else data.square().sum((1, 2))
-    varying = energy / present.sum((1, 2))
-    if blocks is None:
-        return Summary(data, is_gram, varying, None if positions is None else data, None)
-    weights = blocks.bincount().to(data.dtype).rsqrt()
-    scores = torch.stack(coarse).mul_(weights)
-    axes = torch.linalg.eigh(outer_product(scores.flatten(0, 1).T))[1][:, -MAX_COMMON:]
-    basis = CommonBasis(blocks, weights[blocks], axes)
-    return Summary(data, is_gram, varying, scores @ axes, basis)
+            own = read("data", index)
+            data[index, :, : own.shape[1]] = own
+    varying = torch.stack([read("deviations", index).count_nonzero() for index in range(len(views))])
+    common, basis = None if blocks is None else data, None
+    if blocks is not None and len(blocks) > MAX_COMMON:
+        common, basis = _common_scores(partial(read, "sums"), blocks, present)
+    on_own_axes = form.kind == "scores"
+    weights = partial(_weights, read, sketches) if on_own_axes else {}.get
+    return Summary(data, form.kind == "gram", varying.to(data), common, basis, on_own_axes, weights)
 
 
-def _blocks(positions: Tensor) -> Tensor:
-    """Number each feature by its cell in a grid with at most MAX_BLOCKS occupied cells."""
-    count, dimensions = positions.shape
-    if count <= MAX_BLOCKS:
-        return torch.arange(count, device=positions.device)
-    offsets = positions - positions.amin(0)
-    side = float(offsets.max()) / MAX_BLOCKS
-    strides = (MAX_BLOCKS + 2) ** torch.arange(dimensions, device=positions.device)
-    while True:
-        cells, blocks = ((offsets / side).long() * strides).sum(1).unique(return_inverse=True)
-        if len(cells) <= MAX_BLOCKS:
-            return blocks
-        side *= max(len(cells) / MAX_BLOCKS, 1.05) ** (1 / dimensions)
+def _read(sketches: Sequence[Sketch], device: torch.device, name: str, index: int) -> Tensor:
+    value = sketches[index][name]
+    return value if isinstance(value, Tensor) else torch.from_numpy(np.asarray(value)).to(device)
+
+
+def _weights(read: Callable[[str, int], Tensor], sketches: Sequence[Sketch], index: int) -> Any:
+    return read("weights", index) if "weights" in sketches[index] else None
+
+
+def _common_scores(
+    sums: Callable[[int], Tensor], blocks: Tensor, present: Tensor
+) -> tuple[Tensor, CommonBasis]:
+    weights = blocks.bincount().to(present.dtype).rsqrt()
+    within = present.new_zeros(len(weights), len(weights))
+    for index in range(len(present)):
+        within += outer_product(sums(index))
+    axes = torch.linalg.eigh(within * weights * weights[:, None])[1][:, -MAX_COMMON:].contiguous()
+    scores = present.new_empty(*present.shape[:2], axes.shape[1])
+    for index in range(len(present)):
+        scores[index] = product(sums(index).T, axes * weights[:, None])
+    return scores, CommonBasis(blocks, weights[blocks], axes)

@@ -13,6 +13,7 @@ from neuromvica.core.principal import Principal
 from neuromvica.core.settings import Progress, RankError, Settings
 from neuromvica.core.solution import solve
 from neuromvica.core.splits import Clock, memory
+from neuromvica.core.stream import Stream
 from neuromvica.core.summary import summarise
 
 
@@ -26,13 +27,13 @@ def fit_series(
     settings: Settings,
     progress: Progress,
 ) -> tuple[Coder, dict[str, Any]]:
-    """Fit standardised (time, features) `values` and their deviations, as `Data.read` gives them.
+    """Fit standardised (time, features) `values` and their deviations, as in a `Block`.
 
     The (time,) masks mark the `rows` that are present, and each that `follows` another in its run.
     Returns the coder, on the CPU, and a JSON record. The most predictable component comes first.
     """
     present = rows[:, None].to(values)
-    summary = summarise([values], present[None], [values.shape[1]], None)
+    summary = summarise([Stream.of(values, present)], present[None])
     principal = Principal(summary, present[None])
     rank = int(principal.ranks[0])
     k = settings.n_components or min(rank, settings.max_components)
@@ -52,7 +53,7 @@ def fit_series(
     order = pairing.information(outputs, samples, 0)[1].argsort(descending=True)
     turn = torch.eye(k).to(white)[None, :, order]
     encoder = pairing.follow(encoders, turn, torch.zeros_like(white[:, :1]))[0]
-    filters = reduction.filters(summary, 0, values)
+    filters = reduction.filters(summary, 0, reduction.sample_weights(summary, 0).T @ values)
     coder = Coder(
         torch.where(deviations[:, None] > 0, filters / deviations[:, None], 0).cpu(),
         (regress(white[0], values) * deviations).cpu(),

@@ -26,6 +26,8 @@ from neuromvica.estimators.inputs import Inputs, Timeline
 from neuromvica.estimators.preparation import MIN_SAMPLES, SAMPLES_PER_COMPONENT, check_size
 from neuromvica.estimators.recording import Recording, as_matrix, run_numbers
 from neuromvica.estimators.storage import Fitted
+from neuromvica.estimators.shelving import Shelved
+from neuromvica.runtime.store import Kept
 from neuromvica.views import Layout, Views
 
 # As for the loader: an offset is clear beyond both two samples and a haemodynamic delay.
@@ -43,22 +45,20 @@ def add_view(
     inputs, k = fitted.inputs, fitted.model.k
     if not k:
         raise InputError("The model has no component, so there is nothing to add a view to.")
-    label, values, layout = _identify(inputs, array, label)
-    name = label or f"view {len(inputs.means)}"
-    check_size([values.shape])
-    recording = Recording.check(name, values)
+    label, recording, layout = _identify(inputs, array, label)
+    name, length = recording.name, len(recording.rows)
     if not recording.rows.any():
         raise InputError(f"{name} is all NaN. Leave it out.")
-    means = recording.means()
-    grown = _grown(inputs, label, layout, means, recording.signatures(means))
-    timeline = Timeline.of(array, None, len(values))
+    timeline = Timeline.of(array, None, length)
     if shared is None and not (isinstance(array, Views) and inputs.timeline.tr):
         timeline = inputs.timeline
     response = None if _is_common(shared) else _response(fitted, recording, timeline, shared)
 
-    runs = run_numbers(timeline.runs, len(values))
-    parts = *recording.standardised(means), recording.rows[:, None].astype(np.float32), runs
-    view = Newcomer(*(torch.from_numpy(part).to(device) for part in parts))
+    _, values, means, deviations = recording.whole(device)
+    kept = fitted.scratch.keep(means.cpu().numpy())
+    grown = _grown(inputs, label, layout, kept, recording.signatures(recording.columns))
+    parts = recording.rows[:, None].astype(np.float32), run_numbers(timeline.runs, length)
+    view = Newcomer(values, deviations, *(torch.from_numpy(part).to(device) for part in parts))
     n_fitted, template = len(inputs.original.means), None
     reduction = fitted.summary["reduction"]
     pooled = bool(reduction.get("penalties", {}).get("common"))
@@ -80,7 +80,9 @@ def add_view(
             "its views, in the same space. Add the view on a stimulus that the model's views had."
         )
     summary = fitted.summary | {"added": [*fitted.summary.get("added", []), record]}
-    return Fitted(fitted.model.extended(coder, correlation), grown, fitted.shared, summary)
+    coders = fitted.coders.plus(Shelved.of(coder, fitted.scratch))
+    model = replace(fitted.model, coders=coders, fusion=fitted.model.fusion.extended(correlation))
+    return replace(fitted, model=model, inputs=grown, summary=summary)
 
 
 def training_rows(trained: Timeline, given: Timeline) -> np.ndarray:
@@ -101,17 +103,18 @@ def _is_common(shared: Any) -> bool:
     return isinstance(shared, str) and shared == "common"
 
 
-def _identify(inputs: Inputs, array: Any, label: Any) -> tuple[Any, np.ndarray, Layout | None]:
+def _identify(inputs: Inputs, array: Any, label: Any) -> tuple[Any, Recording, Layout | None]:
     """The view's label, its data in the group's columns if it is in that space, and its layout."""
     layout, group = None, inputs.layouts[0] if inputs.layouts else None
     if isinstance(array, Views):
         if len(array) != 1:
             raise InputError(f"These Views hold {len(array)} views. Add one at a time: views[[0]].")
         inputs.check_cleaning(array)
-        label, layout, array = label or array.labels[0], array.spaces[0].layout, array[0]
+        label, layout, array = label or array.labels[0], array.spaces[0].layout, array.arrays[0]
     if not isinstance(label, str | None) or label in (inputs.labels or ()):
         raise InputError(f"label is {label!r}. Give a name that no view of the model has.")
-    values = as_matrix(label or "The new view", array)
+    check_size([getattr(array, "shape", ())])
+    values = Recording.check(label or f"view {len(inputs.means)}", array)
     if group is None:
         return label, values, None
     if inputs.original.share_a_space:
@@ -123,7 +126,7 @@ def _identify(inputs: Inputs, array: Any, label: Any) -> tuple[Any, np.ndarray, 
 
 
 def _grown(
-    inputs: Inputs, label: Any, layout: Layout | None, means: np.ndarray, signatures: np.ndarray
+    inputs: Inputs, label: Any, layout: Layout | None, means: Kept, signatures: np.ndarray
 ) -> Inputs:
     count = len(inputs.means)
     labels = [*map(inputs.name, range(count)), label or f"view {count}"]
@@ -131,7 +134,7 @@ def _grown(
         inputs,
         labels=labels if label or inputs.labels else None,
         layouts=[*inputs.layouts, layout] if inputs.layouts and layout else None,
-        means=[*inputs.means, means],
+        means=inputs.means.plus(means),
         signatures=[*inputs.signatures, signatures],
         n_added=inputs.n_added + 1,
     )
@@ -142,7 +145,7 @@ def _response(fitted: Fitted, view: Recording, timeline: Timeline, shared: Any) 
     k, trained = fitted.model.k, fitted.inputs.timeline
     if shared is not None:
         given = Recording.check("shared", shared)
-        response = given.values[:, given.columns]
+        response = np.asarray(given.source)[:, given.columns]
     elif timeline is trained:
         response = fitted.shared
     else:
@@ -150,7 +153,7 @@ def _response(fitted: Fitted, view: Recording, timeline: Timeline, shared: Any) 
         response = np.where(rows[:, None] < 0, np.nan, fitted.shared[rows])
     if response.shape != (len(view.rows), k):
         raise InputError(
-            f"{view.name} has shape {view.values.shape}, and the shared response {response.shape}. "
+            f"{view.name} has shape {view.shape}, and the shared response {response.shape}. "
             f"Pass (time, features) data on the training clock, or shared= of shape (time, {k})."
         )
     count = (view.rows & ~np.isnan(response[:, 0])).sum()

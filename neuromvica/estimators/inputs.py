@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from neuromvica.errors import DataWarning, InputError
 from neuromvica.estimators.recording import Recording, run_numbers
+from neuromvica.runtime.lazy import Lazy
 from neuromvica.views import Joined, Layout, Views
 
 
@@ -50,33 +52,34 @@ class Inputs:
         What the rows of the shared response are.
     n_added
         How many views, the last ones, were added after the fit.
+    keys
+        Each fitted view's `Recording.key`. They are not saved.
     """
 
     labels: list[str] | None
     layouts: list[Layout] | None
     cleaning: Mapping[str, Any] | None
-    means: list[np.ndarray]
+    means: Lazy[np.ndarray]
     signatures: list[np.ndarray]
     timeline: Timeline
     n_added: int = 0
+    keys: list[str | None] | None = None
 
-    @property
+    @cached_property
     def original(self) -> "Inputs":
         """The views of the fit, which define the group."""
         return self.select(range(len(self.means) - self.n_added))
 
     def select(self, views: Sequence[int]) -> "Inputs":
         """Some of the views."""
-        lists = {key: getattr(self, key) for key in ("labels", "layouts", "means", "signatures")}
+        lists = {key: getattr(self, key) for key in ("labels", "layouts", "signatures")}
         chosen: dict[str, Any] = {key: x and [x[i] for i in views] for key, x in lists.items()}
-        return replace(self, **chosen, n_added=0)
+        return replace(self, **chosen, means=self.means.pick(views), n_added=0)
 
-    @property
+    @cached_property
     def share_a_space(self) -> bool:
-        """Whether a column means the same in every view. Arrays of one width are taken to."""
-        if self.layouts is None:
-            return len({len(means) for means in self.means}) == 1
-        return all(layout == self.layouts[0] for layout in self.layouts)
+        """See `one_space`."""
+        return one_space(self.layouts, [means.shape[0] for means in self.means.sources])
 
     def name(self, view: int) -> str:
         """What messages call a view."""
@@ -98,7 +101,7 @@ class Inputs:
 
     def seen(self, view: int, recording: Recording) -> np.ndarray:
         """Whether each of a recording's present rows was among a view's training samples."""
-        return np.isin(recording.signatures(self.means[view]), self.signatures[view])
+        return np.isin(recording.signatures(~np.isnan(self.means[view])), self.signatures[view])
 
     def match(self, views: Any) -> Iterator[tuple[int, Recording]]:
         """Each given view's position in the model, and its data in the model's columns."""
@@ -106,7 +109,7 @@ class Inputs:
             self.check_cleaning(views)
             for label, array, space in zip(views.labels, views.arrays, views.spaces, strict=True):
                 view = self.position(label, "A view's label")
-                yield view, Recording.check(label, self.in_own_columns(view, array, space.layout))
+                yield view, self.in_own_columns(view, Recording.check(label, array), space.layout)
             return
         if count_views(views) not in (len(self.means), len(self.means) - self.n_added):
             raise InputError(
@@ -114,24 +117,24 @@ class Inputs:
                 "matched by position, so pass them all, with NaN for those that you lack."
             )
         for view, recording in enumerate(checked_views(views)):
-            if recording.values.shape[1] != len(self.means[view]):
+            if recording.shape[1] != len(self.means[view]):
                 raise InputError(
-                    f"{recording.name} has shape {recording.values.shape}, but was fitted with "
+                    f"{recording.name} has shape {recording.shape}, but was fitted with "
                     f"{len(self.means[view])} features. Pass (time, features) arrays, in order."
                 )
             yield view, recording
 
-    def in_own_columns(self, view: int, array: np.ndarray, layout: Layout) -> np.ndarray:
-        """An array in `layout`, moved to the columns of a fitted view."""
+    def in_own_columns(self, view: int, recording: Recording, layout: Layout) -> Recording:
+        """A view in `layout`, moved to the columns of a fitted view."""
         own = (self.layouts or [])[view]
         if layout == own:
-            return array
+            return recording
         if not own.matches(layout):
             raise InputError(
                 f"{self.name(view)} is in {layout.name}, and was fitted in {own.name}. They differ "
                 "in space, atlas, grid or affine. Load it as before."
             )
-        return own.take(array, layout)
+        return recording.moved(own, layout)
 
     def check_cleaning(self, views: Views) -> None:
         """Warn if views were not cleaned as the training views were."""
@@ -144,6 +147,11 @@ class Inputs:
                 DataWarning,
                 stacklevel=5,
             )
+
+
+def one_space(layouts: Sequence[Layout] | None, widths: Sequence[int]) -> bool:
+    """Whether a column means the same in every view. Arrays of one width are taken to."""
+    return len(set(widths)) == 1 if layouts is None else all(x == layouts[0] for x in layouts)
 
 
 def count_views(views: Any) -> int:
@@ -160,9 +168,9 @@ def checked_views(views: Sequence[Any]) -> Iterator[Recording]:
     """Each view in turn, once it is known to be numeric and as long as the first."""
     names = views.labels if isinstance(views, Views) else [f"view {i}" for i in range(len(views))]
     first = None
-    for name, array in zip(names, views, strict=True):
+    for name, array in zip(names, views.arrays if isinstance(views, Views) else views, strict=True):
         recording = Recording.check(name, array)
-        shape = recording.values.shape
+        shape = recording.shape
         first = first or shape
         if shape[0] != first[0]:
             remedy = "Rows must be the same moments in every view: fill missing ones with NaN."

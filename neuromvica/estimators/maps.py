@@ -1,18 +1,20 @@
 """Maps of the views and of the group, and the signs that they give the components."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from neuromvica.core.model import Model
 from neuromvica.estimators.inputs import Inputs
+from neuromvica.runtime.lazy import SMALL, Lazy
 
 
-def view_maps(
-    model: Model, inputs: Inputs, held: tuple[int, float] | None = None
-) -> list[np.ndarray]:
-    """Each view's (k, features) maps, NaN at its absent features."""
-    return [own_maps(model, inputs, view, held) for view in range(len(model.coders))]
+def view_maps(model: Model, inputs: Inputs) -> Sequence[np.ndarray]:
+    """Each view's (k, features) maps, NaN at its absent features. Many are read on demand."""
+    maps = Lazy(partial(own_maps, model, inputs), range(len(model.coders)))
+    size = 4 * model.k * sum(means.shape[0] for means in inputs.means.sources)
+    return list(maps) if size <= SMALL // 8 else maps
 
 
 def own_maps(
@@ -26,14 +28,13 @@ def own_maps(
 def group_maps(maps: Sequence[np.ndarray], inputs: Inputs) -> np.ndarray | None:
     """The mean over the fitted views that have a feature, NaN where fewer than half do."""
     inputs = inputs.original
-    maps = maps[: len(inputs.means)]
     if not inputs.share_a_space:
         return None
-    counts = np.sum([~np.isnan(means) for means in inputs.means], axis=0, dtype=np.float32)
-    total = np.zeros_like(maps[0])
-    for own, means in zip(maps, inputs.means, strict=True):
-        np.add(total, own, out=total, where=~np.isnan(means))
-    return total / np.where(2 * counts >= len(maps), counts, np.nan)
+    total = counts = np.zeros((), np.float32)
+    for own, means in zip(maps, inputs.means, strict=False):
+        has = ~np.isnan(means)
+        total, counts = total + np.where(has, own, 0), counts + has
+    return total / np.where(2 * counts >= len(inputs.means), counts, np.nan)
 
 
 def positive_skew_signs(maps: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,7 +1,10 @@
 """Contrastive multi-view ICA, as an estimator."""
 
 import warnings
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -29,6 +32,8 @@ from neuromvica.estimators.findings import fit_warnings
 from neuromvica.estimators.maps import group_maps, own_maps, positive_skew_signs, view_maps
 from neuromvica.estimators.preparation import prepare
 from neuromvica.estimators.recording import Recording, as_components
+from neuromvica.estimators.jobs import spread
+from neuromvica.estimators.shelving import collect
 from neuromvica.progress import stages
 
 if TYPE_CHECKING:
@@ -76,6 +81,7 @@ class MultiViewICA(BaseEstimator):
         Per view, (k, features) forward patterns in data units per standard deviation of the
         component. For a nonlinear model they are the decoder's mean Jacobian. With a common filter,
         each is drawn towards the group's by as much as it is uncertain, so test with `evaluate`.
+        In a large study they are on disk, and each is read when it is asked for.
     group_maps_
         (k, features) the mean of `maps_`, or None if the views share no space.
     diagnostics_
@@ -87,7 +93,7 @@ class MultiViewICA(BaseEstimator):
     """
 
     _fitted: storage.Fitted
-    maps_: list[np.ndarray]
+    maps_: Sequence[np.ndarray]
 
     def __init__(
         self,
@@ -131,22 +137,26 @@ class MultiViewICA(BaseEstimator):
         """
         settings, device = self.check_params(), find_device(self.device)
         pool = self.pooling == "auto" and self.reference is None
-        inputs, data = prepare(views, runs, settings.n_components, pool, device)
-        reference = None if self.reference is None else inputs.position(self.reference, "reference")
-        try:
-            with stages(self.verbose) as progress:
-                found = fit(data, settings, reference, progress)
-        except RankError as error:
-            raise InputError(
-                f"n_components is {self.n_components!r}, but {inputs.name(error.view)} varies in "
-                f"only {error.rank} dimensions. Ask for fewer components, or leave that view out."
-            ) from None
+        with stages(self.verbose) as progress:
+            inputs, data = prepare(views, runs, settings.n_components, pool, device, progress)
+            reference = self.reference
+            reference = None if reference is None else inputs.position(reference, "reference")
+            shelve = partial(collect, device, data.size)
+            try:
+                found = fit(data, settings, reference, progress, shelve)
+            except RankError as error:
+                raise InputError(
+                    f"n_components is {self.n_components!r}, but {inputs.name(error.view)} varies "
+                    f"in only {error.rank} dimensions. Ask for fewer components, or leave that "
+                    "view out."
+                ) from None
         maps = view_maps(found.model, inputs)
         group = group_maps(maps, inputs)
         brain = maps[:1] if inputs.timeline.joined else maps
         signs = positive_skew_signs(brain if group is None else [group])
         summary = {"device": device.type, "seed": settings.seed, **found.record}
-        model = found.model.flipped(torch.from_numpy(signs))
+        coders, turn = found.model.coders, torch.from_numpy(signs).diag()
+        model = replace(found.model, coders=shelve(lambda x: coders[x].turned(turn), len(coders)))
         self._adopt(storage.Fitted(model, inputs, found.shared.numpy() * signs, summary))
         for message in fit_warnings(summary, inputs):
             warnings.warn(message, FitWarning, stacklevel=2)
@@ -174,7 +184,7 @@ class MultiViewICA(BaseEstimator):
         device = find_device(self.device)
         self._fitted = add_view(self._fitted, array, label, shared, self._recipe(), device)
         model, inputs = self._fitted.model, self._fitted.inputs
-        self.maps_ = [*self.maps_, own_maps(model, inputs, -1)]
+        self.maps_ = view_maps(model, inputs)
         self.labels_, self.layouts_ = inputs.labels, inputs.layouts
         self.fit_summary_ = self._fitted.summary
         return self
@@ -222,8 +232,9 @@ class MultiViewICA(BaseEstimator):
         component = check_count("component", component, 0, self.n_components_ - 1)
         if not (isinstance(value, int | float | np.number) and np.isfinite(value)):
             raise InputError(f"value is {value!r}. Pass standard deviations, such as -2 or 2.")
-        held = view_maps(self._fitted.model, self._fitted.inputs, (component, float(value)))
-        return [maps[component] for maps in held]
+        model, inputs, held = self._fitted.model, self._fitted.inputs, (component, float(value))
+        views = range(len(model.coders))
+        return [own_maps(model, inputs, view, held)[component].copy() for view in views]
 
     def score(self, views: Any, y: None = None) -> float:
         """The mean correlation of each view's components with the mean of the other views'."""
@@ -251,7 +262,7 @@ class MultiViewICA(BaseEstimator):
 
     def _adopt(self, fitted: storage.Fitted) -> Self:
         self._fitted, self.n_components_ = fitted, fitted.model.k
-        linear = all(coder.encoder.is_linear for coder in fitted.model.coders)
+        linear = all(coder.encoder.is_linear for coder in fitted.coders.sources)
         self.mixing_ = "linear" if linear else "nonlinear"
         self.shared_response_, self.fit_summary_ = fitted.shared, fitted.summary
         self.maps_ = view_maps(fitted.model, fitted.inputs)
@@ -264,15 +275,17 @@ class MultiViewICA(BaseEstimator):
         """The views' positions in the model, their components, and where they are present."""
         check_is_fitted(self)
         inputs, device = self._fitted.inputs, find_device(self.device)
-        positions, outputs, rows, seen = [], [], [], []
-        for view, recording in inputs.match(views):
+        matched, k = list(inputs.match(views)), self.n_components_
+        for view, recording in matched:
             self._check_features(view, recording)
-            centred = torch.from_numpy(recording.centred(inputs.means[view])).to(device)
-            positions.append(view)
-            outputs.append(self._fitted.model.encode(view, centred).cpu())
-            rows.append(torch.from_numpy(recording.rows))
-            if warn_if_seen:
-                seen.append(inputs.seen(view, recording))
+
+        def encode(pair: tuple[int, Recording]) -> Tensor:
+            coder, stream = self._fitted.coders[pair[0]], pair[1].stream(device)
+            return coder.finish(stream.filtered(inputs.means[pair[0]], coder.filters))[:, :k].cpu()
+
+        size = max(prod(recording.shape) for _, recording in matched)
+        outputs = torch.stack(list(spread(encode, matched, device, size)))
+        seen = [inputs.seen(*pair) for pair in matched if warn_if_seen]
         if warn_if_seen and np.concatenate(seen).sum() > _SEEN * sum(map(len, seen)):
             warnings.warn(
                 "This score is inflated, as the model was fitted on these samples: even views that "
@@ -280,7 +293,8 @@ class MultiViewICA(BaseEstimator):
                 InSampleWarning,
                 stacklevel=3,
             )
-        return positions, torch.stack(outputs), torch.stack(rows)[..., None].float()
+        rows = np.array([recording.rows for _, recording in matched], np.float32)
+        return [view for view, _ in matched], outputs, torch.from_numpy(rows)[..., None]
 
     def _check_features(self, view: int, recording: Recording) -> None:
         gone = ~recording.columns & ~np.isnan(self._fitted.inputs.means[view])

@@ -1,26 +1,29 @@
 """Check views for a fit, and hand them to the core."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from neuromvica.core.coarse import neighbourhoods
 from neuromvica.core.fit import Data
+from neuromvica.core.settings import Progress
+from neuromvica.core.sketch import MAX_COMMON, Form
 from neuromvica.core.splits import People
-from neuromvica.core.summary import MAX_BLOCKS, summary_width
+from neuromvica.core.summary import stack
 from neuromvica.errors import InputError
-from neuromvica.estimators.inputs import Inputs, Timeline, checked_views, count_views
-from neuromvica.estimators.recording import Recording, as_matrix, run_numbers
-from neuromvica.views import Views
+from neuromvica.estimators.inputs import Inputs, Timeline, checked_views, count_views, one_space
+from neuromvica.estimators.recording import Recording, run_numbers
+from neuromvica.estimators.sketching import find_blocks, sketch_views
+from neuromvica.runtime.lazy import Lazy
+from neuromvica.runtime.resources import require_memory
+from neuromvica.runtime.store import Scratch
+from neuromvica.views import Joined, Views
 
 MIN_SAMPLES = 24
 SAMPLES_PER_COMPONENT = 4
 MAX_VIEWS = 1000
 MAX_SIDE = 20_000  # the smaller of a view's samples and features
-MAX_SUMMARY = 4 * 10**9  # views times samples times that side
 
 
 def prepare(
@@ -29,6 +32,7 @@ def prepare(
     k: int | None,
     pool: bool,
     device: torch.device,
+    progress: Progress,
     like: Inputs | None = None,
 ) -> tuple[Inputs, Data]:
     """Check views for a fit of k components. `pool` allows a filter common to all.
@@ -41,79 +45,68 @@ def prepare(
             "(time, features) arrays. For one recording, use TemporalICA or ComonICA."
         )
     joined = like.timeline.joined if like else getattr(views, "joined", None)
-    if joined is None:
-        check_size([getattr(view, "shape", ()) for view in views])
-    rows, means, signatures = [], [], []
-    for recording in checked_views(views):
-        if not recording.rows.any():
-            raise InputError(f"{recording.name} is all NaN. Leave it out.")
-        rows.append(recording.rows)
-        means.append(recording.means())
-        signatures.append(recording.signatures(means[-1]))
-    timeline = like.timeline if like else Timeline.of(views, runs, len(rows[0]))
-    inputs = Inputs(None, None, None, means, signatures, timeline)
-    if like:
-        inputs = replace(inputs, labels=like.labels, layouts=like.layouts)
+    arrays = views.arrays if isinstance(views, Views) else views
+    check_size([getattr(array, "shape", ()) for array in arrays], joined is not None)
+    recordings = list(checked_views(views))
+    for recording in (x for x in recordings if not x.rows.any()):
+        raise InputError(f"{recording.name} is all NaN. Leave it out.")
+    present = np.array([recording.rows for recording in recordings])
+    _check_samples(recordings, present, k)
+    timeline = like.timeline if like else Timeline.of(views, runs, present.shape[1])
+    labels, layouts, cleaning = (like.labels, like.layouts, None) if like else (None, None, None)
     if isinstance(views, Views):
+        labels, cleaning = list(views.labels), dict(views.cleaning)
         layouts = [space.layout for space in views.spaces]
-        inputs = replace(
-            inputs, labels=list(views.labels), layouts=layouts, cleaning=dict(views.cleaning)
-        )
-    present, widths = np.array(rows), [len(own) for own in means]
-    _check_samples(inputs, present, k)
 
-    def read(view: int) -> tuple[Tensor, Tensor]:
-        values = as_matrix(inputs.name(view), views[view])
-        recording = Recording(inputs.name(view), values, rows[view], ~np.isnan(means[view]))
-        standardised, deviations = recording.standardised(means[view])
-        return torch.from_numpy(standardised).to(device), torch.from_numpy(deviations).to(device)
-
-    positions = None
-    if pool and inputs.share_a_space:
-        grid = inputs.layouts[0].positions if inputs.layouts else None
-        positions = (
-            torch.tensor(np.arange(widths[0])[:, None] if grid is None else grid).to(device).float()
-        )
-        if inputs.layouts and grid is None and widths[0] > MAX_BLOCKS:  # surfaces have no grid
-            positions = neighbourhoods([read(view)[0] for view in range(min(len(widths), 3))])
-    people = None
-    if joined is not None:
-        groups = torch.from_numpy(np.unique(joined.subjects, return_inverse=True)[1]).to(device)
-        people = People(
-            groups, None if joined.phases is None else torch.tensor(joined.phases).to(device)
-        )
+    widths = [len(recording.columns) for recording in recordings]
+    form, blocks = Form.of(present.shape[1], widths, joined is not None), None
+    if pool and one_space(layouts, widths):
+        blocks = find_blocks(recordings, layouts[0] if layouts else None, device)
+    sketches = sketch_views(recordings, form, blocks, device, progress)
+    streams = [recording.stream(device) for recording in recordings]
+    mask = torch.from_numpy(present).to(device)[..., None].float()
+    summary = stack(streams, sketches, form, mask, blocks)
+    scratch, means = Scratch(), []
+    for recording, sketch in zip(recordings, sketches, strict=True):
+        own = np.full(len(recording.columns), np.nan)
+        own[recording.columns] = sketch["means"]
+        means.append(scratch.keep(own))
+    signatures = [recording.signatures(recording.columns) for recording in recordings]
+    keys = [recording.key for recording in recordings]
+    inputs = Inputs(labels, layouts, cleaning, Lazy(np.asarray, means), signatures, timeline, 0, keys)
     numbers = torch.from_numpy(run_numbers(timeline.runs, present.shape[1])).to(device)
-    return inputs, Data(
-        read,
-        torch.from_numpy(present).to(device)[..., None].float(),
-        numbers,
-        widths,
-        positions,
-        people,
-    )
+    return inputs, Data(streams, summary, mask, numbers, joined and _people(joined, device))
 
 
-def check_size(shapes: list[tuple[int, ...]]) -> None:
+def _people(joined: Joined, device: torch.device) -> People:
+    groups = torch.from_numpy(np.unique(joined.subjects, return_inverse=True)[1]).to(device)
+    return People(groups, None if joined.phases is None else torch.tensor(joined.phases).to(device))
+
+
+def check_size(shapes: Sequence[tuple[int, ...]], joined: bool = False) -> None:
     """Refuse from the shapes alone, before any value is read."""
     if any(len(shape) != 2 for shape in shapes):
         return
     n_views, n_samples, widths = len(shapes), shapes[0][0], [shape[1] for shape in shapes]
-    side = summary_width(n_samples, widths)
-    if side > MAX_SIDE or n_views * n_samples * side > MAX_SUMMARY:
+    what, remedy = f"{n_views} views of {n_samples} samples", "Use parcels or fewer samples."
+    if not joined and min(n_samples, max(widths)) > MAX_SIDE:
         raise InputError(
-            f"{n_views} views of {n_samples} samples and {max(widths)} features are too large. The "
-            f"smaller of samples and features may be {MAX_SIDE:,}, and views times samples times "
-            f"that may be {MAX_SUMMARY:,}. Use parcels, a mask or fewer samples."
+            f"{what} and {max(widths)} features are too large. The smaller of samples and features "
+            f"may be {MAX_SIDE:,}. {remedy}"
         )
+    size = Form.of(n_samples, widths, joined).size
+    # The summary, a fold's factors, the common scores, and a few sets of components.
+    values = n_samples * (size + min(max(widths), MAX_COMMON) + 200) + 3 * size**2
+    require_memory(4 * n_views * values, f"A fit of {what}", remedy)
 
 
-def _check_samples(inputs: Inputs, present: np.ndarray, k: int | None) -> None:
+def _check_samples(recordings: Sequence[Recording], present: np.ndarray, k: int | None) -> None:
     counts = (present & (present.sum(0) > 1)).sum(1)
     # A view that lacks runs leans on the others, so only the fullest needs the whole number.
     for view, each in ((counts.argmax(), SAMPLES_PER_COMPONENT), (counts.argmin(), 2)):
         if counts[view] < (needed := max(MIN_SAMPLES, each * (k or 1))):
             raise InputError(
-                f"{inputs.name(int(view))} has {counts[view]} samples that another view has too, "
+                f"{recordings[view].name} has {counts[view]} samples that another view has too, "
                 f"and needs {needed}: {each} a component, and {MIN_SAMPLES} at least. Ask for "
                 "fewer components or leave the view out. Arrays are (time, features)."
             )

@@ -1,28 +1,39 @@
 """Check one view's array, and find its missing samples and absent features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from neuromvica.core.stream import Block, Stream
 from neuromvica.errors import InputError
+from neuromvica.runtime.matrix import StoredView, as_slice
+from neuromvica.views import Layout
 
 _SIGNED = 16  # features that a row's signature is made from
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A (time, features) float array, with masks of the `rows` and `columns` that are not NaN."""
+    """A (time, features) view, with masks of the `rows` and `columns` that are not NaN.
+
+    `places` has each feature's column in `source`, if they differ.
+    """
 
     name: str
-    values: np.ndarray
+    source: np.ndarray | StoredView
     rows: np.ndarray
     columns: np.ndarray
+    places: np.ndarray | None = None
 
     @classmethod
     def check(cls, name: str, array: Any) -> "Recording":
         """Raise unless `array` is numeric, and finite apart from whole rows and columns of NaN."""
+        if isinstance(array, Recording):
+            return array
+        if isinstance(array, StoredView):
+            return cls(name, array, array.rows, array.columns)
         values = as_matrix(name, array)
         with np.errstate(invalid="ignore", over="ignore"):
             columns = np.isfinite(values.sum(0))
@@ -39,39 +50,67 @@ class Recording:
             )
         return cls(name, values, rows, columns)
 
-    def means(self) -> np.ndarray:
-        """(features,) float64 means, NaN for absent features."""
-        kept = self.values if self.rows.all() else self.values[self.rows]
-        return kept.sum(0, dtype=np.float64) / len(kept)
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(time, features)."""
+        return len(self.rows), len(self.columns)
 
-    def centred(self, means: np.ndarray) -> np.ndarray:
-        """A float32 copy less `means`, with zeros where either is NaN."""
-        result = np.empty(self.values.shape, np.float32)
-        np.subtract(self.values, means.astype(self.values.dtype), out=result, casting="same_kind")
-        result[~self.rows] = 0
-        result[:, ~self.columns | np.isnan(means)] = 0
-        return result
+    @property
+    def stored(self) -> StoredView | None:
+        """The source, if it is a stored view in these very columns."""
+        return self.source if isinstance(self.source, StoredView) and self.places is None else None
 
-    def standardised(self, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A float32 copy with unit variance, and the deviations, which are 0 for flat features."""
-        result = self.centred(means)
-        deviations = np.sqrt(np.einsum("tf,tf->f", result, result) / np.float32(self.rows.sum()))
-        rounding = max(2 * float(np.finfo(self.values.dtype).eps), 1e-11)
-        varies = deviations > rounding * np.abs(np.nan_to_num(means))
-        if not (np.isfinite(deviations).all() and varies.any()):
+    @property
+    def key(self) -> str | None:
+        """That of a stored view."""
+        return self.stored.key if self.stored else None
+
+    def moved(self, target: Layout, layout: Layout) -> "Recording":
+        """The view, which is in `layout`, in the columns of one that matches it."""
+        places = target.take(np.arange(len(self.columns), dtype=float), layout)
+        known, places = ~np.isnan(places), np.nan_to_num(places).astype(int)
+        return replace(self, columns=known & self.columns[places], places=places)
+
+    def take(self, columns: np.ndarray) -> np.ndarray:
+        """(time, n) some rising columns that the view has."""
+        columns = columns if self.places is None else self.places[columns]
+        if not isinstance(self.source, StoredView):
+            chosen = as_slice(columns)
+            if isinstance(chosen, slice) or self.source.flags.f_contiguous:
+                return self.source[:, chosen]
+            return self.source.take(chosen, axis=1)  # several times faster than indexing
+        order = columns.argsort()
+        return self.source.take(columns[order])[:, as_slice(order.argsort())]
+
+    def stream(self, device: torch.device) -> Stream:
+        """The view as the core reads it."""
+        return Stream(self.take, self.rows, self.columns, device)
+
+    def whole(self, device: torch.device) -> Block:
+        """All of the view, standardised."""
+        block = self.stream(device).whole()
+        self.check_deviations(block.deviations.cpu().numpy())
+        return block
+
+    def check_deviations(self, deviations: np.ndarray) -> None:
+        """Raise unless some feature varies, and none overflows."""
+        if not (np.isfinite(deviations).all() and deviations.any()):
             raise InputError(
                 f"{self.name} is constant, or its values are beyond 1e-18 to 1e16 in size. "
                 "Leave it out, or rescale it."
             )
-        deviations[~varies] = 0
-        result *= np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)
-        return result, deviations
 
-    def signatures(self, means: np.ndarray) -> np.ndarray:
-        """A hash of each present row, by which training samples are recognised later."""
-        known = np.flatnonzero(~np.isnan(means))
-        chosen = self.values[:, known[:: -(-len(known) // _SIGNED)]][self.rows]
-        bits = np.ascontiguousarray(chosen, np.float32).view(np.uint32).astype(np.int64)
+    def signatures(self, fitted: np.ndarray) -> np.ndarray:
+        """A hash of each present row, by which training samples are recognised later.
+
+        `fitted` marks the (features,) that the view had in training.
+        """
+        known = np.flatnonzero(fitted)
+        known = known[:: -(-len(known) // _SIGNED)]
+        chosen = np.full((len(self.rows), len(known)), np.nan, np.float32)
+        if (has := self.columns[known]).any():
+            chosen[:, has] = self.take(known[has])
+        bits = chosen[self.rows].view(np.uint32).astype(np.int64)
         return bits @ np.int64(1_000_003) ** np.arange(bits.shape[1])
 
 

@@ -15,6 +15,7 @@ from neuromvica.estimators.arguments import find_device
 from neuromvica.estimators.inputs import Inputs, Timeline
 from neuromvica.estimators.multiview import MultiViewICA
 from neuromvica.estimators.preparation import prepare
+from neuromvica.estimators.recording import Recording
 from neuromvica.views import Views
 
 
@@ -32,7 +33,7 @@ class Study:
         """Check and summarise the views. Those that are all NaN take no part."""
         check_is_fitted(model)
         fitted, device = model._fitted.inputs, find_device(model.device)
-        given = {view: found.values for view, found in fitted.match(views) if found.rows.any()}
+        given = {view: found for view, found in fitted.match(views) if found.rows.any()}
         positions = sorted(given)
         arrays = [given[view] for view in positions]
         reference = None
@@ -40,7 +41,9 @@ class Study:
             if (view := fitted.position(model.reference)) not in given:
                 raise InputError(f"Pass {fitted.name(view)} too: it is the model's reference.")
             reference = positions.index(view)
-        response = torch.from_numpy(model.shared_response(views)).nan_to_num().to(device)
+        response = model.shared_response_
+        if not _is_training_data(fitted, given):
+            response = model.shared_response(views)
         if (
             runs is None
             and not isinstance(views, Views)
@@ -50,6 +53,12 @@ class Study:
         labels, timeline = [*map(fitted.name, positions)], Timeline.of(views, runs, len(response))
         like = replace(fitted.select(positions), labels=labels, timeline=timeline)
         pool = model.pooling == "auto" and reference is None
-        inputs, data = prepare(arrays, None, model.n_components_, pool, device, like)
-        refitter = Refitter(data, model._recipe(), reference, model.fit_summary_, progress)
-        return cls(inputs, data, refitter, response)
+        inputs, data = prepare(arrays, None, model.n_components_, pool, device, progress, like)
+        refitter = Refitter(data, model._recipe(), reference, model.fit_summary_)
+        return cls(inputs, data, refitter, torch.from_numpy(response).nan_to_num().to(device))
+
+
+def _is_training_data(fitted: Inputs, given: dict[int, Recording]) -> bool:
+    """Whether they are stored views, with the keys of those that the model was fitted on."""
+    keys = [given[view].key for view in sorted(given)]
+    return all(keys) and keys == fitted.keys

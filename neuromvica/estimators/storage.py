@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,14 @@ from neuromvica.core.fusion import Fusion
 from neuromvica.core.model import Coder, Model
 from neuromvica.errors import InputError
 from neuromvica.estimators.inputs import Inputs, Timeline
+from neuromvica.estimators.shelving import ARRAYS, Shelved
+from neuromvica.runtime.arrayfile import Stored, open_file, write_file
+from neuromvica.runtime.lazy import Lazy
+from neuromvica.runtime.store import Kept, Scratch
 from neuromvica.views import Layout
 
 FORMAT = 1
 _KEY = "neuromvica"
-_CODER = ("filters", "patterns", "deviations", "points")
 _ENCODER = tuple(field.name for field in fields(Encoder))
 
 
@@ -32,17 +34,22 @@ class Fitted:
     inputs: Inputs
     shared: np.ndarray
     summary: dict[str, Any]
+    scratch: Scratch = field(default_factory=Scratch)  # for views that are added
+
+    @property
+    def coders(self) -> Lazy[Coder]:
+        """The model's, whose sources are `Shelved`."""
+        assert isinstance(self.model.coders, Lazy)
+        return self.model.coders
 
 
 def save(path: Path, fitted: Fitted, params: Mapping[str, Any]) -> None:
     """Write the file whole, or leave any earlier one as it was."""
-    from safetensors.numpy import save_file
-
     model, inputs = fitted.model, fitted.inputs
     arrays: dict[str, Any] = {"shared": fitted.shared, "scale": model.scale, **vars(model.fusion)}
-    for view, coder in enumerate(model.coders):
-        own = {name: getattr(coder, name) for name in _CODER} | vars(coder.encoder)
-        own |= {"means": inputs.means[view], "signatures": inputs.signatures[view]}
+    for view, coder in enumerate(fitted.coders.sources):
+        own = coder.arrays | vars(coder.encoder)
+        own |= {"means": inputs.means.sources[view], "signatures": inputs.signatures[view]}
         arrays |= {f"view.{view}.{name}": value for name, value in own.items()}
     layouts = [_pack(x, f"view.{i}.ids", arrays) for i, x in enumerate(inputs.layouts or ())]
     names, numbers = np.unique(inputs.timeline.runs, return_inverse=True)
@@ -63,34 +70,26 @@ def save(path: Path, fitted: Fitted, params: Mapping[str, Any]) -> None:
     }
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'model.safetensors'}.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        draft = Path(folder, path.name)
-        draft.touch()
-        mode = draft.stat().st_mode  # safetensors would leave the file readable by its owner alone
-        plain = {name: np.ascontiguousarray(np.asarray(value)) for name, value in arrays.items()}
-        save_file(plain, draft, {_KEY: json.dumps(details, default=np.generic.item)})
-        draft.chmod(mode)
-        draft.replace(path)
+    plain = {name: x.numpy() if isinstance(x, torch.Tensor) else x for name, x in arrays.items()}
+    write_file(path, plain, {_KEY: json.dumps(details, default=np.generic.item)})
 
 
 def load(path: Path) -> tuple[Fitted, dict[str, Any]]:
     """Read what `save` wrote: the fitted state and the estimator's parameters."""
-    from safetensors import SafetensorError, safe_open
-
     if not path.is_file():
         raise InputError(f"{path} is not a file. Pass the path of a saved .safetensors model.")
     try:
-        with safe_open(path, "numpy") as file:
-            details = json.loads((file.metadata() or {})[_KEY])
-            if details["format"] != FORMAT:
-                raise InputError(
-                    f"{path} has model format {details['format']}, from neuromvica "
-                    f"{details['version']}, and this release reads {FORMAT}. Upgrade neuromvica."
-                )
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        return _unpack(arrays, details), details["params"]
-    except (SafetensorError, LookupError, TypeError, json.JSONDecodeError) as error:
+        arrays, metadata = open_file(path)
+        details = json.loads(metadata[_KEY])
+        if details["format"] == FORMAT:
+            return _unpack(arrays, details), details["params"]
+        raise InputError(
+            f"{path} has model format {details['format']}, from neuromvica "
+            f"{details['version']}, and this release reads {FORMAT}. Upgrade neuromvica."
+        )
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} is damaged, or is not a neuromvica model ({error}). Copy or fit it again."
         ) from error
@@ -105,28 +104,41 @@ def _pack(layout: Layout, key: str, arrays: dict[str, Any]) -> dict[str, Any]:
     return {"name": layout.name, "shape": layout.shape, "affine": affine, "ids": names}
 
 
-def _unpack(arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> Fitted:
+def _unpack(arrays: Mapping[str, Stored], details: Mapping[str, Any]) -> Fitted:
+    scratch, ids = Scratch(), [np.zeros(0)]
+
     def tensors(prefix: str, names: tuple[str, ...]) -> dict[str, torch.Tensor]:
-        return {name: torch.from_numpy(arrays[prefix + name]) for name in names}
+        return {name: torch.from_numpy(arrays[prefix + name][...]) for name in names}
+
+    def kept(name: str) -> Kept:
+        return scratch.keep(arrays[name][...])  # a copy, as the file may be replaced
+
+    def shared_ids(name: str) -> np.ndarray:
+        """Views in one space share one array."""
+        own = arrays[name][...]
+        ids[0] = ids[0] if np.array_equal(own, ids[0]) else own
+        return ids[0]
 
     prefixes = [f"view.{view}." for view in range(details["n_views"])]
     coders = [
-        Coder(encoder=Encoder(**tensors(p, _ENCODER)), **tensors(p, _CODER)) for p in prefixes
+        Shelved({name: kept(p + name) for name in ARRAYS}, Encoder(**tensors(p, _ENCODER)))
+        for p in prefixes
     ]
     fusion = Fusion(**tensors("", ("loadings", "weights")))
     layouts = details["layouts"] and [
         Layout(
             layout["name"],
-            arrays[prefix + "ids"] if layout["ids"] is None else np.array(layout["ids"]),
+            shared_ids(prefix + "ids") if layout["ids"] is None else np.array(layout["ids"]),
             layout["shape"] and tuple(layout["shape"]),
             layout["affine"] and np.array(layout["affine"]),
         )
         for prefix, layout in zip(prefixes, details["layouts"], strict=True)
     ]
-    means, signatures = ([arrays[p + name] for p in prefixes] for name in ("means", "signatures"))
-    runs = np.array(details["runs"])[arrays["runs"]]
-    timeline = Timeline(runs, arrays["times"], details["tr"], details["entities"])
+    means = Lazy(np.asarray, [kept(prefix + "means") for prefix in prefixes])
+    signatures = [arrays[prefix + "signatures"][...] for prefix in prefixes]
+    runs = np.array(details["runs"])[arrays["runs"][...]]
+    timeline = Timeline(runs, arrays["times"][...], details["tr"], details["entities"])
     described = details["labels"], layouts, details["cleaning"]
     inputs = Inputs(*described, means, signatures, timeline, details["n_added"])
-    model = Model(coders, fusion, torch.from_numpy(arrays["scale"]))
-    return Fitted(model, inputs, arrays["shared"], details["summary"])
+    model = Model(Lazy(Shelved.coder, coders), fusion, **tensors("", ("scale",)))
+    return Fitted(model, inputs, arrays["shared"][...], details["summary"], scratch)

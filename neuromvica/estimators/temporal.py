@@ -67,14 +67,14 @@ class TemporalICA(TransformerMixin, BaseEstimator):
         follows = np.r_[False, series.rows[1:] & series.rows[:-1] & (np.diff(numbers) == 0)]
         k = settings.n_components or min(series.columns.sum(), settings.max_components)
         needed = max(MIN_SAMPLES, SAMPLES_PER_COMPONENT * k)
-        if follows.sum() < needed or min(series.values.shape) > MAX_SIDE:
+        if follows.sum() < needed or min(series.shape) > MAX_SIDE:
             raise InputError(
-                f"X has shape {series.values.shape} and {follows.sum()} pairs of successive "
+                f"X has shape {series.shape} and {follows.sum()} pairs of successive "
                 f"samples. {k} components need {needed}, and one side may be {MAX_SIDE:,} at most."
             )
-        means = series.means()
-        parts = (*series.standardised(means), series.rows, follows, numbers)
-        values, deviations, rows, pairs, labels = (torch.from_numpy(x).to(device) for x in parts)
+        _, values, centre, deviations = series.whole(device)
+        means, parts = centre.cpu().numpy(), (series.rows, follows, numbers)
+        rows, pairs, labels = (torch.from_numpy(part).to(device) for part in parts)
         try:
             with stages(self.verbose) as progress:
                 coder, record = fit_series(
@@ -107,8 +107,8 @@ class TemporalICA(TransformerMixin, BaseEstimator):
                 f"X has {series.columns.sum()} features that are not all NaN. Pass the "
                 f"{len(self._means)} that the model was fitted on."
             )
-        centred = torch.from_numpy(series.centred(self._means)).to(find_device(self.device))
-        components = self._coder.encode(centred).cpu().numpy()
+        filtered = series.stream(find_device(self.device)).filtered(self._means, self._coder.filters)
+        components = self._coder.finish(filtered).cpu().numpy()
         return np.where(series.rows[:, None], components, np.nan)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:

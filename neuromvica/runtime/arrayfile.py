@@ -32,9 +32,11 @@ class InParts:
     parts: Iterable[np.ndarray]
 
     @classmethod
-    def of(cls, array: "np.ndarray | InParts") -> "InParts":
+    def of(cls, array: "np.ndarray | Stored | InParts") -> "InParts":
         """Any array as one of these."""
-        return array if isinstance(array, InParts) else cls(array.dtype, array.shape, [array])
+        if isinstance(array, InParts):
+            return array
+        return cls(array.dtype, array.shape, map(np.asarray, [array]))
 
     @property
     def nbytes(self) -> int:
@@ -106,7 +108,7 @@ class Stored:
             yield file
 
 
-def write_file(path: Path, arrays: Arrays, metadata: Mapping[str, str]) -> None:
+def write_file(path: Path, arrays: Mapping[str, np.ndarray | Stored | InParts], metadata: Mapping[str, str]) -> None:
     """Write a file whole, or leave any earlier one as it was."""
     # The widest types come first, so that every array is aligned.
     named = sorted(

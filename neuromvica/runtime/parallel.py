@@ -11,6 +11,7 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from neuromvica.errors import InputError
+from neuromvica.runtime.resources import free_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,13 +21,16 @@ _client: ContextVar[Any] = ContextVar("client", default=None)
 
 
 def run_jobs(
-    function: Callable[[Item], Result], items: Sequence[Item], threads: int, portable: bool = False
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int, portable: bool = False, footprint: int = 0
 ) -> Iterator[Result]:
     """Yield a function of each item, in order.
 
     `portable` jobs go to the cluster, if there is one. They may hold no voxels, and must give the
-    same result if they are run again, as when a worker is lost.
+    same result if they are run again, as when a worker is lost. Fewer threads are used if their
+    `footprint`, in bytes each, would fill half of the free memory.
     """
+    if footprint and threads > 1:
+        threads = int(min(threads, free_memory() / 2 / footprint))
     if portable and items and (client := _client.get()) is not None:
         yield from _on_cluster(client, function, items)
     elif min(threads, len(items)) <= 1:

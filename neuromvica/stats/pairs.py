@@ -1,17 +1,23 @@
 """Statistics of two modalities whose subjects are joined along time."""
 
+from functools import partial
+
 import pandas as pd
 import torch
 from scipy.stats import t as student
 from torch import Tensor
 
 from neuromvica.core.fit import Data
-from neuromvica.core.moments import TINY, average, centre, regress, standardise
+from neuromvica.core.moments import TINY, average, centre, estimator, standardise
 from neuromvica.core.splits import FOLD_VARIANCE, Clock, Split
 from neuromvica.stats.folds import OutOfFold
+from neuromvica.core.products import outer_product
+from neuromvica.runtime.store import Scratch
+from neuromvica.stats.maps import Slopes
 from neuromvica.views import Joined
 
 _RIDGES = (1e-3, 1e-2, 0.1, 1, 10, 100)
+_SLOPES = 2**26  # values that one read of the brain may give
 
 
 def run_shift_test(folds: OutOfFold, clock: Clock) -> tuple[Tensor, Tensor]:
@@ -57,29 +63,46 @@ def global_signal(data: Data, splits: list[Split]) -> float:
 
     It is the best of several ridge penalties, so that the baseline is at its strongest.
     """
-    target, features = data.read(0)[0].mean(1, keepdim=True), data.read(1)[0]
+    target = torch.stack([block.values.sum(1, keepdim=True) for block in data.views[0]]).sum(0)
+    features = data.views[1].whole().values
     both, ridges = data.present.amin(0), target.new_tensor(_RIDGES)
     total, count = torch.zeros_like(ridges), target.new_zeros(())
     for split in splits:
         train, test = (both * mask[:, None] for mask in (split.train, split.test))
-        left, values, right = torch.linalg.svd(centre(features, train)[split.train], False)
-        gains = values[:, None] / (values[:, None] ** 2 + ridges * train.sum())
-        predicted = features @ (right.T @ (left.T @ centre(target, train)[split.train] * gains))
+        design, wanted = (centre(x, train)[split.train] for x in (features, target))
+        wide = design.shape[1] > len(design)
+        system = outer_product(design if wide else design.T).double()
+        system = system + (ridges * train.sum())[:, None, None] * torch.eye(len(system)).to(system)
+        right = (wanted if wide else design.T @ wanted).double()
+        weights = torch.cholesky_solve(right, torch.linalg.cholesky(system))[..., 0].T.to(design)
+        predicted = features @ (design.T @ weights if wide else weights)
         total += (standardise(predicted, test) * standardise(target, test)).sum(0)
         count += test.sum()
     return float(total.max() / count)
 
 
-def person_slopes(data: Data, folds: OutOfFold, groups: Tensor) -> tuple[Tensor, Tensor]:
-    """Each subject's brain, regressed on its other modality's components. See `Effects`."""
-    (values, sizes), slopes, deviations = data.read(0), [], []
-    for person in groups.unique():
-        rows = (groups == person) & (folds.present[0, :, 0] > 0)
-        courses, own = folds.aligned[1, rows], values[rows]
-        varies = (own != own[:1]).any(0)
-        slopes.append(regress(courses - courses.mean(0), own) * varies)
-        deviations.append((sizes * varies)[None])
-    return torch.stack(slopes), torch.stack(deviations)
+def person_slopes(data: Data, folds: OutOfFold, groups: Tensor) -> list[Slopes]:
+    """Each subject's brain, regressed on its other modality's components."""
+    people = [(groups == x) & (folds.present[0, :, 0] > 0) for x in groups.unique()]
+    people = [mask.nonzero()[:, 0] for mask in people if mask.any()]
+    courses = [folds.aligned[1, rows] for rows in people]
+    estimators = [estimator(own - own.mean(0)) for own in courses]
+    scratch, k, found = Scratch(), folds.aligned.shape[-1], []
+
+    def slopes(values: Tensor, some: slice) -> Tensor:
+        parts = []
+        for rows, weights in zip(people[some], estimators[some], strict=True):
+            own = values.T[:, rows]
+            varies = (own != own[:, :1]).any(1, keepdim=True)
+            parts += [own @ weights.T * varies, varies]
+        return torch.cat(parts, 1).T
+
+    step = max(1, _SLOPES // ((k + 1) * len(data.views[0].columns)))
+    for some in (slice(start, start + step) for start in range(0, len(people), step)):
+        height = (k + 1) * len(people[some])
+        stacked, sizes = data.views[0].gather(height, partial(slopes, some=some))
+        found += [Slopes.of(own[:k], own[k] * sizes, scratch) for own in stacked.split(k + 1)]
+    return found
 
 
 def person_table(
