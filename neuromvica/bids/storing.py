@@ -11,12 +11,12 @@ import numpy as np
 
 from neuromvica.bids.cleaning import clean
 from neuromvica.bids.messages import MASK, PARTICIPANTS
-from neuromvica.runtime.resources import require_memory
 from neuromvica.bids.runs import Run
 from neuromvica.bids.workers import Workers
 from neuromvica.errors import InputError
 from neuromvica.runtime.arrayfile import Arrays, InParts
 from neuromvica.runtime.matrix import Part, as_slice
+from neuromvica.runtime.resources import require_memory
 from neuromvica.runtime.store import Entry, Kept
 from neuromvica.spaces.files import stamp
 

@@ -6,10 +6,8 @@ from typing import TypeVar
 
 from joblib import cpu_count
 
-from neuromvica.bids.messages import MASK
 from neuromvica.progress import track
 from neuromvica.runtime.parallel import run_jobs
-from neuromvica.runtime.resources import free_memory, require_memory
 from neuromvica.runtime.store import Store
 
 Item = TypeVar("Item")

@@ -18,8 +18,8 @@ from neuromvica.core.plan import Plan, make_plan
 from neuromvica.core.settings import Progress, Settings
 from neuromvica.core.solution import solve
 from neuromvica.core.splits import People
-from neuromvica.core.summary import Summary
 from neuromvica.core.stream import Stream
+from neuromvica.core.summary import Summary
 
 _POINTS = 2000
 
@@ -68,7 +68,13 @@ class Fit:
 
 
 @torch.no_grad()
-def fit(data: Data, settings: Settings, reference: int | None, progress: Progress, collect: Collect = in_memory) -> Fit:
+def fit(
+    data: Data,
+    settings: Settings,
+    reference: int | None,
+    progress: Progress,
+    collect: Collect = in_memory,
+) -> Fit:
     """Fit a model. Its components' signs are arbitrary."""
     n_views, summary = len(data.present), data.summary
     plan = make_plan(summary, data.present, data.runs, data.people, settings, reference, progress)

@@ -74,7 +74,9 @@ class Summary:
         data, common = self.data[chosen], self.common
         if common is not None:
             common = data if common is self.data else common[chosen]
-        return Summary(data, self.is_gram, self.widths[chosen], common, self.basis, self.on_own_axes)
+        return Summary(
+            data, self.is_gram, self.widths[chosen], common, self.basis, self.on_own_axes
+        )
 
 
 def summarise(views: Sequence[Stream], present: Tensor) -> Summary:
@@ -102,7 +104,9 @@ def stack(
         else:
             own = read("data", index)
             data[index, :, : own.shape[1]] = own
-    varying = torch.stack([read("deviations", index).count_nonzero() for index in range(len(views))])
+    varying = torch.stack(
+        [read("deviations", index).count_nonzero() for index in range(len(views))]
+    )
     common, basis = None if blocks is None else data, None
     if blocks is not None and len(blocks) > MAX_COMMON:
         common, basis = _common_scores(partial(read, "sums"), blocks, present)

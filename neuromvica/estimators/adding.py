@@ -24,9 +24,9 @@ from neuromvica.core.timing import Z_FOLLOWS, timing
 from neuromvica.errors import DataWarning, InputError
 from neuromvica.estimators.inputs import Inputs, Timeline
 from neuromvica.estimators.preparation import MIN_SAMPLES, SAMPLES_PER_COMPONENT, check_size
-from neuromvica.estimators.recording import Recording, as_matrix, run_numbers
-from neuromvica.estimators.storage import Fitted
+from neuromvica.estimators.recording import Recording, run_numbers
 from neuromvica.estimators.shelving import Shelved
+from neuromvica.estimators.storage import Fitted
 from neuromvica.runtime.store import Kept
 from neuromvica.views import Layout, Views
 

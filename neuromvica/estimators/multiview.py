@@ -29,10 +29,10 @@ from neuromvica.estimators.arguments import (
     make_settings,
 )
 from neuromvica.estimators.findings import fit_warnings
+from neuromvica.estimators.jobs import spread
 from neuromvica.estimators.maps import group_maps, own_maps, positive_skew_signs, view_maps
 from neuromvica.estimators.preparation import prepare
 from neuromvica.estimators.recording import Recording, as_components
-from neuromvica.estimators.jobs import spread
 from neuromvica.estimators.shelving import collect
 from neuromvica.progress import stages
 

@@ -73,7 +73,9 @@ def prepare(
         means.append(scratch.keep(own))
     signatures = [recording.signatures(recording.columns) for recording in recordings]
     keys = [recording.key for recording in recordings]
-    inputs = Inputs(labels, layouts, cleaning, Lazy(np.asarray, means), signatures, timeline, 0, keys)
+    inputs = Inputs(
+        labels, layouts, cleaning, Lazy(np.asarray, means), signatures, timeline, 0, keys
+    )
     numbers = torch.from_numpy(run_numbers(timeline.runs, present.shape[1])).to(device)
     return inputs, Data(streams, summary, mask, numbers, joined and _people(joined, device))
 

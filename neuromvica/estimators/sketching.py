@@ -12,7 +12,6 @@ from neuromvica.core.settings import Progress
 from neuromvica.core.sketch import MAX_COMMON, Form, sketch
 from neuromvica.estimators.jobs import spread
 from neuromvica.estimators.recording import Recording
-from neuromvica.runtime.matrix import StoredView
 from neuromvica.runtime.store import Entry, Scratch, Store, make_key
 from neuromvica.views import Layout
 

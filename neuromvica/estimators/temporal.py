@@ -107,7 +107,9 @@ class TemporalICA(TransformerMixin, BaseEstimator):
                 f"X has {series.columns.sum()} features that are not all NaN. Pass the "
                 f"{len(self._means)} that the model was fitted on."
             )
-        filtered = series.stream(find_device(self.device)).filtered(self._means, self._coder.filters)
+        filtered = series.stream(find_device(self.device)).filtered(
+            self._means, self._coder.filters
+        )
         components = self._coder.finish(filtered).cpu().numpy()
         return np.where(series.rows[:, None], components, np.nan)
 

@@ -108,7 +108,9 @@ class Stored:
             yield file
 
 
-def write_file(path: Path, arrays: Mapping[str, np.ndarray | Stored | InParts], metadata: Mapping[str, str]) -> None:
+def write_file(
+    path: Path, arrays: Mapping[str, np.ndarray | Stored | InParts], metadata: Mapping[str, str]
+) -> None:
     """Write a file whole, or leave any earlier one as it was."""
     # The widest types come first, so that every array is aligned.
     named = sorted(

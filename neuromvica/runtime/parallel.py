@@ -21,7 +21,11 @@ _client: ContextVar[Any] = ContextVar("client", default=None)
 
 
 def run_jobs(
-    function: Callable[[Item], Result], items: Sequence[Item], threads: int, portable: bool = False, footprint: int = 0
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    threads: int,
+    portable: bool = False,
+    footprint: int = 0,
 ) -> Iterator[Result]:
     """Yield a function of each item, in order.
 

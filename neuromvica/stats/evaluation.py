@@ -154,7 +154,7 @@ def _evaluate(
     summary = study.refitter.summary
     group = model.group_maps_ if study.inputs.share_a_space else None
     found = effects(data, folds, group is not None, progress)
-    slopes, deviations, more = found.slopes, found.deviations, dict[str, np.ndarray]()
+    slopes, more = found.slopes, dict[str, np.ndarray]()
     if joined is None or clock.people is None:
         z, p, isc_level = shift_test(folds.matched, folds.present, clock, draws, random)
         record |= baselines(summary, data.present, folds)
@@ -169,11 +169,11 @@ def _evaluate(
         record["held_out"] = ["subjects"] * bool(people.any())
         record["held_out"] += ["time"] * (joined.phases is not None or not people.any())
         if people.any():
-            group, (slopes, deviations) = model.maps_[0], pairs.person_slopes(data, folds, people)
+            group, slopes = model.maps_[0], pairs.person_slopes(data, folds, people)
     maps: dict[str, Any] = {}
-    if slopes is not None and deviations is not None and group is not None:
+    if slopes is not None and group is not None:
         progress("Testing the maps", 0)
-        test = sign_test(slopes, deviations, draws, random)
+        test = sign_test(slopes, draws, random, p.device)
         maps = _maps(test, p, group)
         record |= {"map_freedom": test.freedom, "least_map_p": test.least_p}
 

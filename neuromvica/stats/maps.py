@@ -1,18 +1,17 @@
 """Group maps with family-wise corrected p values, and the variance that components explain."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-import itertools
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from neuromvica.core.fit import Data
-from neuromvica.core.moments import TINY, centre, mean_of_others, regress, standardise
-from neuromvica.core.settings import Progress
-from neuromvica.core.splits import Split
+from neuromvica.core.moments import TINY, mean_of_others, standardise
 from neuromvica.core.products import product
+from neuromvica.core.settings import Progress
 from neuromvica.estimators.jobs import spread
 from neuromvica.runtime.store import Kept, Scratch
 from neuromvica.stats.folds import OutOfFold
@@ -85,7 +84,9 @@ def effects(data: Data, folds: OutOfFold, one_space: bool, progress: Progress) -
     progress("Estimating maps from the other views", 0)
     views = folds.present.any(1).nonzero()[:, 0].tolist()
     explained, slopes = zip(*spread(read, views, others.device, data.size), strict=True)
-    return Effects(list(slopes) if one_space else None, torch.stack(explained).nanmean(0).clamp(0, 1))
+    return Effects(
+        list(slopes) if one_space else None, torch.stack(explained).nanmean(0).clamp(0, 1)
+    )
 
 
 def sign_test(

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from neuromvica.core.fit import Data
 from neuromvica.core.moments import TINY, average, centre, estimator, standardise
-from neuromvica.core.splits import FOLD_VARIANCE, Clock, Split
-from neuromvica.stats.folds import OutOfFold
 from neuromvica.core.products import outer_product
+from neuromvica.core.splits import FOLD_VARIANCE, Clock, Split
 from neuromvica.runtime.store import Scratch
+from neuromvica.stats.folds import OutOfFold
 from neuromvica.stats.maps import Slopes
 from neuromvica.views import Joined
 

@@ -5,10 +5,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from neuromvica.core.coarse import spatial_blocks
 from neuromvica.core.moments import standardise
 from neuromvica.core.reduction import Penalties, Reducer
+from neuromvica.core.sketch import Form, sketch
 from neuromvica.core.splits import Clock
-from neuromvica.core.summary import summarise
+from neuromvica.core.stream import Stream
+from neuromvica.core.summary import stack
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -23,9 +26,10 @@ def test_held_out_time_is_clear_of_training_time(length, memory, seed):
         assert not clock.neighbours(torch.arange(length))[split.train][:, split.test].any()
 
 
-@pytest.mark.parametrize("width", [30, 1500])  # a covariance, and a Gram matrix with a coarse basis
+# A covariance, then a Gram matrix and leading axes, each with a coarse basis.
+@pytest.mark.parametrize(("width", "scores"), [(30, False), (1500, False), (1500, True)])
 @pytest.mark.parametrize("common", [None, 1.0])
-def test_filters_give_the_outputs_and_learn_nothing_from_held_out_time(width, common):
+def test_filters_give_the_outputs_and_learn_nothing_from_held_out_time(width, scores, common):
     torch.manual_seed(0)
     present, train = torch.ones(3, 120, 1), torch.arange(120) < 80
     present[1, 10:30] = 0
@@ -33,9 +37,17 @@ def test_filters_give_the_outputs_and_learn_nothing_from_held_out_time(width, co
     views = standardise(views, present)
 
     def filters(data):
-        summary = summarise(data, present, [width] * 3, torch.arange(width)[:, None].float())
+        streams = [Stream.of(view, rows) for view, rows in zip(data, present, strict=True)]
+        form = Form("scores", 120) if scores else Form.exact(120, [width])
+        blocks = spatial_blocks(torch.arange(width)[:, None].float())
+        sketches = [own | sums for own, sums in (sketch(x, form, blocks) for x in streams)]
+        summary = stack(streams, sketches, form, present, blocks)
         reduction = Reducer(summary, present, train, 0).fit(Penalties(common, 1.0), 2)
-        found = torch.stack([reduction.filters(summary, i, x) for i, x in enumerate(data)])
+        found = [
+            reduction.filters(summary, i, reduction.sample_weights(summary, i).T @ x)
+            for i, x in enumerate(data)
+        ]
+        found = torch.stack(found)
         torch.testing.assert_close(data @ found, reduction.outputs, atol=1e-3, rtol=0)
         return found
 

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from neuromvica.core.moments import standardise
 from neuromvica.core.splits import Clock
 from neuromvica.stats.agreement import isc_interval, shift_test, step_down
-from neuromvica.stats.maps import sign_test
+from neuromvica.stats.maps import Slopes, sign_test
 
 
 def random(seed=0):
@@ -54,10 +54,17 @@ def test_the_interval_covers_the_true_isc():
     assert ((low < truth) & (truth < high)).float().mean() > 0.93 and (high - low).mean() < 0.35
 
 
+def flip_signs(slopes, sizes, draws):
+    own = [
+        Slopes(values.numpy(), size[0].numpy()) for values, size in zip(slopes, sizes, strict=True)
+    ]
+    return sign_test(own, draws, random(), slopes.device)
+
+
 def test_t_is_students_in_a_large_group_and_absent_features_are_left_out():
     slopes, sizes = torch.randn(25, 2, 30, generator=random()) + 0.5, torch.full((25, 1, 30), 2.0)
     slopes[:3, :, 0] = sizes[:3, :, 0] = slopes[:13, :, 1] = sizes[:13, :, 1] = 0
-    found = sign_test(slopes, sizes, 100, random())
+    found = flip_signs(slopes, sizes, 100)
     expected = stats.ttest_1samp(np.where(sizes > 0, slopes, np.nan), 0, nan_policy="omit")[0]
     expected[:, 1] = np.nan
     np.testing.assert_allclose(found.t, expected, atol=1e-4)
@@ -67,5 +74,5 @@ def test_t_is_students_in_a_large_group_and_absent_features_are_left_out():
 
 def test_sign_flips_hold_the_family_wise_rate_with_few_subjects():
     noise, sizes = torch.randn(400, 8, 2, 50, generator=random()), torch.ones(8, 1, 50)
-    smallest = torch.stack([sign_test(x, sizes, 1000, random()).p.min() for x in noise])
+    smallest = torch.stack([flip_signs(x, sizes, 1000).p.min() for x in noise])
     assert 0.02 < (smallest <= 0.05).float().mean() < 0.075 and smallest.min() >= 1 / 128
