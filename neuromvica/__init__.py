@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from neuromvica.bids import inspect_bids, load_bids, load_regressors
     from neuromvica.estimators import ComonICA, MultiViewICA, Options, TemporalICA, load_model
+    from neuromvica.runtime.parallel import cluster
     from neuromvica.stats import evaluate
     from neuromvica.views import Views
-    from neuromvica.workflow import analyze, apply_model
+    from neuromvica.workflow.analysis import analyze
+    from neuromvica.workflow.application import apply_model
+    from neuromvica.workflow.participants import prepare_participants
 
 __all__ = [
     "ComonICA",
@@ -18,27 +21,31 @@ __all__ = [
     "Views",
     "analyze",
     "apply_model",
+    "cluster",
     "evaluate",
     "inspect_bids",
     "load_bids",
     "load_model",
     "load_regressors",
+    "prepare_participants",
 ]
 
-# Names are imported on first use, because torch and pybids take seconds to load.
+# Names are imported on first use, because torch and scikit-learn take seconds to load.
 _HOMES = {
     "ComonICA": "estimators",
     "MultiViewICA": "estimators",
     "Options": "estimators",
     "TemporalICA": "estimators",
     "Views": "views",
-    "analyze": "workflow",
-    "apply_model": "workflow",
+    "analyze": "workflow.analysis",
+    "apply_model": "workflow.application",
+    "cluster": "runtime.parallel",
     "evaluate": "stats",
     "inspect_bids": "bids",
     "load_bids": "bids",
     "load_model": "estimators",
     "load_regressors": "bids",
+    "prepare_participants": "workflow.participants",
 }
 _SUBMODULES = ("errors", "metrics", "plotting", "simulate", "stats")
 

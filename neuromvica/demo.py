@@ -11,7 +11,8 @@ import pandas as pd
 from neuromvica.metrics import match_components
 from neuromvica.report.names import component_names
 from neuromvica.simulate import Truth, simulate_dataset
-from neuromvica.workflow import Analysis, analyze
+from neuromvica.workflow.analysis import analyze
+from neuromvica.workflow.result import Analysis
 
 DATASET, RESULTS = "dataset", "results"
 

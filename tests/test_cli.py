@@ -17,6 +17,7 @@ import pytest
 import neuromvica
 from neuromvica.cli import main
 from neuromvica.demo import measure_recovery
+from neuromvica.estimators import MultiViewICA
 from neuromvica.simulate import load_truth, simulate_brain
 from neuromvica.workflow import analysis as workflow
 
@@ -106,7 +107,7 @@ def test_finding_nothing_is_said_plainly_and_clears_the_earlier_maps(tmp_path, c
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        (["participant"], 1, "group level does all the work"),
+        (["--dask-scheduler", "nonsense://x"], 1, "No Dask scheduler answers"),
         (["--n-components", "0"], 1, "--n-components is '0'"),
         (["--n-components", "[/x]"], 1, "--n-components is '[/x]'"),
         (["--task", "rest"], 1, "The choices are movie"),
@@ -146,7 +147,7 @@ def test_failures_while_writing_leave_nothing(
             signal.raise_signal(signal.SIGTERM)
         raise error
 
-    monkeypatch.setattr(workflow.MultiViewICA, "save", fail)
+    monkeypatch.setattr(MultiViewICA, "save", fail)
     words = ["--n-components", 1, "--mixing", "linear"]
     assert run(EXAMPLES / "parcels", tmp_path / "out", *words) == status
     assert message in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """The index of a dataset: its files, their sidecars and their companions."""
 
+import glob
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,23 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bids.layout import BIDSLayout, BIDSLayoutIndexer
-
 from neuromvica.bids.names import SCAN_ENTITIES, BidsFile
 from neuromvica.errors import InputError
 from neuromvica.spaces.files import listing, read_json
 
 DESCRIPTION = "dataset_description.json"
-SUFFIXES = (
+_SUFFIXES = (
     "bold|timeseries|mask|regressors|confounds|outliers|events|stim|physio|physioevents|hemi-."
 )
+_WANTED = re.compile(rf"([^.]*_)?({_SUFFIXES})\..+")
 
 
 class Dataset:
     """The functional files of a dataset, or of some of its subjects and one task.
 
-    pybids finds the files. Sidecars are merged here, on demand, because its own merge opens every
-    one, ignores entities it does not know, and drops all metadata when one is unfetched.
+    pybids is not used. It takes seconds to list a large study, opens every sidecar, ignores
+    entities that it does not know, and drops all metadata when one file is unfetched.
     """
 
     def __init__(self, root: Path, subjects: Sequence[str] = (), task: str | None = None) -> None:
@@ -31,7 +31,9 @@ class Dataset:
         self.description = _read_description(root)
         self.files = [BidsFile.parse(path) for path in _index(root, subjects, task)]
         self._folders: dict[tuple[Path, str], list[BidsFile]] = defaultdict(list)
+        self._labels: dict[str, set[str]] = defaultdict(set)
         for file in self.files:
+            self._labels[file.suffix].add(file.get("recording") or "")
             self._folders[file.path.parent, file.suffix].append(file)
 
     @property
@@ -58,7 +60,7 @@ class Dataset:
     def recordings(self, scan: BidsFile, suffix: str) -> list[tuple[Path, tuple[Path, ...]]]:
         """Each continuous recording that applies to a scan, with its sidecars."""
         found = []
-        for label in sorted({f.get("recording") or "" for f in self.files if f.suffix == suffix}):
+        for label in sorted(self._labels[suffix]):
             wanted = replace(scan, entities={**scan.entities, "recording": label})
             paths = self.inherited(wanted, suffix, ".tsv.gz")
             own = [path for path in paths if (BidsFile.parse(path).get("recording") or "") == label]
@@ -107,13 +109,20 @@ def _read_description(root: Path) -> dict[str, Any]:
 
 
 def _index(root: Path, subjects: Sequence[str], task: str | None) -> list[Path]:
-    # Indexing is slow, so pybids is told to skip all that cannot matter.
-    subject = "|".join(map(re.escape, subjects)) or "sub-[^/._]+"
-    folder = rf"/({subject})(/ses-[^/._]+)?(/func)?"
-    wanted = rf"({folder})?/([^/.]*_)?({SUFFIXES})\.[^/]+"
-    ignore = [rf"^(?!({folder}|{wanted})$)"]
-    if task is not None:
-        ignore.append(rf"[/_]task-(?!{re.escape(task)}_)")
-    indexer = BIDSLayoutIndexer(ignore=[*map(re.compile, ignore)], index_metadata=False)
-    layout = BIDSLayout(root, validate=False, config="bids", indexer=indexer)
-    return sorted(map(Path, layout.get(return_type="filename")))
+    folders = [
+        x for name in [*map(glob.escape, subjects)] or ["sub-*"] for x in _folders(root, name)
+    ]
+    folders += [session for folder in folders for session in _folders(folder, "ses-*")]
+    folders += [func for folder in folders for func in _folders(folder, "func")]
+    other_task = re.compile(rf"(^|_)task-(?!{re.escape(task)}_)" if task else "$^")
+    return sorted(
+        path
+        for folder in (root, *folders)
+        for path in folder.iterdir()
+        if _WANTED.fullmatch(path.name) and not other_task.search(path.name) and not path.is_dir()
+    )
+
+
+def _folders(parent: Path, pattern: str) -> list[Path]:
+    """Those that match, links to folders included, but not copies such as sub-01_old."""
+    return [path for path in parent.glob(f"{pattern}/") if not re.search("[._]", path.name)]

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from neuromvica.bids.paired import find_partners
 from neuromvica.bids.placement import place
 from neuromvica.bids.request import PathLike, Request
 from neuromvica.bids.segments import lay_out
@@ -47,7 +46,10 @@ def inspect_bids(bids_dir: PathLike, **options: Any) -> Inspection:
         method, problem, rows, partners = None, None, [], None
         try:
             placement = place(survey)
-            partners = find_partners(survey) if survey.request.pair else None
+            if survey.request.pair:
+                from neuromvica.bids.paired import find_partners  # slow to import
+
+                partners = find_partners(survey)
             segments = [] if partners else lay_out(placement.pieces, survey.runs, survey.log)
             rows = [
                 {"segment": segment.name, "length": len(segment.times), **showing.record()}

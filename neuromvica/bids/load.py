@@ -1,7 +1,8 @@
 """The loader's steps, in order. All that headers and tables can show is checked before voxels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -9,12 +10,11 @@ import numpy as np
 
 from neuromvica.bids.assemble import assemble
 from neuromvica.bids.offsets import check_offsets, neighbourhoods
-from neuromvica.bids.paired import load_paired
 from neuromvica.bids.placement import BY_RUN, place
 from neuromvica.bids.repeats import check_repeats
 from neuromvica.bids.request import PathLike, Request
 from neuromvica.bids.segments import common_tr, lay_out
-from neuromvica.bids.storing import store_runs
+from neuromvica.bids.storing import Shapes, store_runs
 from neuromvica.bids.survey import Survey
 from neuromvica.runtime.lazy import SMALL
 from neuromvica.views import Views
@@ -119,16 +119,24 @@ def load_bids(
     return replace(views, arrays=[np.asarray(array) for array in views.arrays])
 
 
-def load(request: Request) -> Views:
-    """Carry out a request, and leave the views in the store. See `load_bids`."""
+def load(request: Request, meanwhile: Callable[[Shapes], None] = lambda shapes: None) -> Views:
+    """Carry out a request, and leave the views in the store. See `load_bids`.
+
+    `meanwhile` is given the views' shapes as soon as the first runs are being read. If it raises,
+    no more are.
+    """
     survey = Survey.of(request)
     placement, log, tr = place(survey), survey.log, common_tr(survey.runs)
     if request.pair:
-        return load_paired(survey, placement)
+        from neuromvica.bids.paired import load_paired  # slow to import
+
+        return load_paired(survey, placement, meanwhile)
     segments = lay_out(placement.pieces, survey.runs, log)
     used = {showing.piece.run for segment in segments for showing in segment.showings}
     runs, workers = [run for run in survey.runs if run in used], survey.workers
-    cleaned, spaces = store_runs(runs, workers), {run.subject: run.recording.space for run in runs}
+    spaces = {run.subject: run.recording.space for run in runs}
+    shapes = [(segments[-1].rows.stop, len(space.layout.ids)) for space in spaces.values()]
+    cleaned = store_runs(runs, workers, partial(meanwhile, shapes))
     views = assemble(segments, cleaned, workers.store, log)
     first, *others = (space.layout for space in spaces.values())
     if all(layout == first for layout in others):

@@ -37,7 +37,7 @@ class BidsFile:
 
     @classmethod
     def parse(cls, path: Path) -> "BidsFile":
-        """Split a name, keeping entities that pybids does not know, such as ``cohort``."""
+        """Split a name, keeping any entity, such as ``cohort``."""
         stem, dot, extension = path.name.partition(".")
         *pairs, suffix = stem.split("_")
         if suffix.startswith("hemi-"):  # fMRIPrep's surfaces had no suffix up to 20.1

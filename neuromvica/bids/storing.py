@@ -20,6 +20,8 @@ from neuromvica.runtime.resources import require_memory
 from neuromvica.runtime.store import Entry, Kept
 from neuromvica.spaces.files import stamp
 
+Shapes = list[tuple[int, int]]  # the views' samples and features
+
 _TILE = 2**17  # values that are transposed at once, within the processor's cache
 
 
@@ -36,19 +38,21 @@ class Cleaned:
         return Part(self.key, self.values, self.columns, rows, weights)
 
 
-def store_runs(runs: Sequence[Run], workers: Workers) -> dict[Run, Cleaned]:
-    """Clean the runs that the store lacks."""
+def store_runs(
+    runs: Sequence[Run], workers: Workers, meanwhile: Callable[[], None]
+) -> dict[Run, Cleaned]:
+    """Clean the runs that the store lacks. See `run_jobs` for `meanwhile`."""
     store = workers.store
     entries = {run: entry for run in runs if (entry := store.recall(run.key))}
-    if missing := [run for run in runs if run not in entries]:
-        store.require(
-            sum(4 * len(run) * run.recording.width for run in missing), "The cleaned runs"
-        )
-        jobs = [partial(store.remember, run.key, _job(run)) for run in missing]
-        footprint = max(4 * len(run) * run.recording.n_read for run in missing)
-        require_memory(footprint, "One run", f"Load fewer voxels with {MASK}.")
-        done = workers.map(call, jobs, "Reading and cleaning runs", True, footprint)
-        entries.update(zip(missing, done, strict=True))
+    missing = [run for run in runs if run not in entries]
+    store.require(sum(4 * len(run) * run.recording.width for run in missing), "The cleaned runs")
+    footprint = max((4 * len(run) * run.recording.n_read for run in missing), default=0)
+    require_memory(footprint, "One run", f"Load fewer voxels with {MASK}.")
+    jobs = [partial(store.remember, run.key, _job(run)) for run in missing]
+    done = workers.map(
+        call, jobs, "Reading and cleaning runs", True, footprint=footprint, meanwhile=meanwhile
+    )
+    entries.update(zip(missing, done, strict=True))
     return {run: _cleaned(run, entries[run]) for run in runs}
 
 

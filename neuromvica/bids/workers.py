@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 
@@ -28,9 +28,9 @@ class Workers:
         items: Sequence[Item],
         description: str,
         portable: bool = False,
-        footprint: int = 0,
+        **more: Any,
     ) -> list[Result]:
         """Apply a function to each item, and return the results in order. See `run_jobs`."""
         threads = self.nprocs or cpu_count()
-        results = run_jobs(function, items, threads, portable and self.store.shared, footprint)
+        results = run_jobs(function, items, threads, portable and self.store.shared, **more)
         return list(track(results, description, len(items), self.verbose))

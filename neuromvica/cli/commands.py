@@ -32,11 +32,12 @@ from neuromvica.report.inspection import print_inspection
 from neuromvica.simulate.settings import Settings
 
 if TYPE_CHECKING:
-    from neuromvica.workflow import Analysis
+    from neuromvica.workflow.result import Analysis
 
 app = App(
     name="neuromvica",
-    usage="neuromvica BIDS_DIR OUTPUT_DIR [group] [OPTIONS]\n       neuromvica COMMAND ...",
+    usage="neuromvica BIDS_DIR OUTPUT_DIR [participant|group] [OPTIONS]\n"
+    "       neuromvica COMMAND ...",
     version=lambda: neuromvica.__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=""),
@@ -75,7 +76,8 @@ def run(
     output_dir
         Where the BIDS derivative goes.
     analysis_level
-        The group level does all the work.
+        participant cleans and reduces runs into the work folder. group does the rest, and any
+        participant work that is missing.
     n_components
         A number, or "auto" to let the data choose.
     mixing
@@ -93,14 +95,17 @@ def run(
     no_report
         Write no HTML report.
     """
-    if analysis_level == "participant":
-        raise InputError(
-            "There is no participant level: components are defined by what subjects share, so the "
-            "group level does all the work, each subject's maps included. Run it with 'group'."
-        )
     if not bids_dir.is_dir():
         raise InputError(f"{bids_dir} is not a folder. Pass the root of a BIDS dataset.")
     count = _parse_count(n_components)
+    options = {**selection.arguments(), **preparation.arguments(), **running.arguments()}
+    if analysis_level == "participant":
+        del options["output_label"], options["overwrite"]
+        tasks = [task for task in (replicate, negative_control) if task is not None]
+        folder = neuromvica.prepare_participants(bids_dir, output_dir, other_tasks=tasks, **options)
+        if not running.quiet:
+            say(f"The cleaned runs are in {folder}. Delete it once the group level is final.")
+        return
     analysis = neuromvica.analyze(
         bids_dir,
         output_dir,
@@ -112,9 +117,7 @@ def run(
         replicate=replicate,
         negative_control=negative_control,
         report=not no_report,
-        **selection.arguments(),
-        **preparation.arguments(),
-        **running.arguments(),
+        **options,
     )
     if not running.quiet:
         _summarize(analysis)

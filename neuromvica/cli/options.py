@@ -129,6 +129,10 @@ class Running:
         auto, cpu, cuda or cuda:N.
     nprocs
         The most CPU threads to use. Default: all.
+    work_dir
+        A folder that keeps cleaned runs, so that reruns and interrupted runs read no scan twice.
+    dask_scheduler
+        The address of a running Dask cluster, for the participant work and the refits.
     quiet
         Print only warnings and errors.
     """
@@ -137,6 +141,8 @@ class Running:
     overwrite: Annotated[bool, OUTPUT] = False
     device: Annotated[str, RUNNING] = "auto"
     nprocs: Annotated[int | None, RUNNING] = None
+    work_dir: Annotated[Path | None, RUNNING, Parameter(alias="-w")] = None
+    dask_scheduler: Annotated[str | None, RUNNING] = None
     quiet: Annotated[bool, RUNNING] = False
 
     def arguments(self) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def spread_out(samples: Tensor, limit: int) -> Tensor:
 
 
 def estimator(design: Tensor) -> Tensor:
-    """The (k, time) map to least-squares coefficients, zero along directions that `design` lacks."""
+    """The (k, time) map to least-squares coefficients, zero along directions that it lacks."""
     exact = design.double()
     return (torch.linalg.pinv(exact.mT @ exact, rtol=1e-12, hermitian=True) @ exact.mT).to(design)
 

@@ -37,7 +37,7 @@ from neuromvica.core.timing import timing
 
 @dataclass(frozen=True)
 class Newcomer:
-    """A standardised view and its deviations, with the (time, 1) mask of its samples and (time,) runs."""
+    """A standardised view, its deviations, the (time, 1) mask of its samples, and (time,) runs."""
 
     values: Tensor
     deviations: Tensor

@@ -56,7 +56,7 @@ class Reduction:
     def sample_weights(self, summary: Summary, index: int) -> Tensor:
         """(time, k) how a view's samples add up to its own filters. (time, 0) if they need not."""
         own = self.individual[index]
-        if summary.on_own_axes and (weights := summary.weights(index)) is not None:
+        if (weights := summary.weights(index)) is not None:
             return weights @ own
         return own if summary.is_gram else summary.data[index, :, :0]
 

@@ -57,10 +57,10 @@ def sketch(
     make up each axis. The second has its (blocks, time) ``sums`` over (features,) `blocks`.
     """
     length, kind = len(view.rows), form and form.kind
-    # The Gram matrix costs time² a feature, and the other way to the axes 8 × time × their number.
+    # The Gram matrix costs time² a feature, and the other way to the axes 8 · time · their number.
     with_gram = kind == "gram" or (form is not None and kind == "scores" and length < 8 * form.size)
     count = 0 if blocks is None else int(blocks.max()) + 1
-    gram = torch.zeros(length * with_gram, length, device=view.device, dtype=torch.float32)
+    gram = torch.zeros(length * with_gram, length, device=view.device, dtype=view.dtype)
     sums, values, means, deviations = gram.new_zeros(count, length), [], [], []
     for block in view:
         means.append(block.means)

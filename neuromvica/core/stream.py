@@ -39,6 +39,7 @@ class Stream:
     rows: np.ndarray
     columns: np.ndarray
     device: torch.device
+    dtype: torch.dtype = torch.float32
 
     @classmethod
     def of(cls, values: Tensor, present: Tensor) -> "Stream":
@@ -51,7 +52,7 @@ class Stream:
         missing = self._tensor(np.flatnonzero(~self.rows))
         for columns, raw in self._raw():
             # Taken from one sample, at the data's own precision, a large mean costs no digits.
-            values = (raw - raw[first]).float().index_fill_(0, missing, 0)
+            values = (raw - raw[first]).to(self.dtype).index_fill_(0, missing, 0)
             rest = values.sum(0) / count
             values.sub_(rest).index_fill_(0, missing, 0)
             means, deviations = raw[first].double() + rest, (values.square().sum(0) / count).sqrt()
@@ -87,7 +88,7 @@ class Stream:
         origin, filters = self._tensor(np.nan_to_num(means)), filters.to(self.device)
         total = self._zeros(len(self.rows), filters.shape[1])
         for columns, raw in self._raw():
-            total += product((raw - origin[columns].to(raw.dtype)).float(), filters[columns])
+            total += product((raw - origin[columns].to(raw.dtype)).to(total), filters[columns])
         return total.index_fill_(0, self._tensor(np.flatnonzero(~self.rows)), 0)
 
     def _raw(self) -> Iterator[tuple[Tensor, Tensor]]:
@@ -109,7 +110,7 @@ class Stream:
         return torch.from_numpy(array).to(self.device)
 
     def _zeros(self, *shape: int) -> Tensor:
-        return torch.zeros(shape, dtype=torch.float32, device=self.device)
+        return torch.zeros(shape, dtype=self.dtype, device=self.device)
 
 
 def _as_tensor(values: np.ndarray | Tensor) -> Tensor:

@@ -56,8 +56,8 @@ class Summary:
     common, basis
         (views, time, directions) scores on the common basis, or None without one. `basis` is None
         also where the scores are the features themselves.
-    on_own_axes, weights
-        Whether `data` are scores, and what gives a view's weights for them, if it has any.
+    on_own_axes, sketches
+        Whether `data` are scores, and the views' sketches if so.
     """
 
     data: Tensor
@@ -66,7 +66,12 @@ class Summary:
     common: Tensor | None
     basis: CommonBasis | None
     on_own_axes: bool = False
-    weights: Callable[[int], Tensor | None] = {}.get
+    sketches: Sequence[Sketch] = ()
+
+    def weights(self, view: int) -> Tensor | None:
+        """(time, directions) how a view's samples add up to its axes, if it has any."""
+        scored = self.on_own_axes and "weights" in self.sketches[view]
+        return _read(self.sketches, self.data.device, "weights", view) if scored else None
 
     def select(self, views: list[int]) -> "Summary":
         """The summary of some views, in rising order, without the way back to their features."""
@@ -110,18 +115,13 @@ def stack(
     common, basis = None if blocks is None else data, None
     if blocks is not None and len(blocks) > MAX_COMMON:
         common, basis = _common_scores(partial(read, "sums"), blocks, present)
-    on_own_axes = form.kind == "scores"
-    weights = partial(_weights, read, sketches) if on_own_axes else {}.get
-    return Summary(data, form.kind == "gram", varying.to(data), common, basis, on_own_axes, weights)
+    scores = (True, sketches) if form.kind == "scores" else (False, ())
+    return Summary(data, form.kind == "gram", varying.to(data), common, basis, *scores)
 
 
 def _read(sketches: Sequence[Sketch], device: torch.device, name: str, index: int) -> Tensor:
     value = sketches[index][name]
     return value if isinstance(value, Tensor) else torch.from_numpy(np.asarray(value)).to(device)
-
-
-def _weights(read: Callable[[str, int], Tensor], sketches: Sequence[Sketch], index: int) -> Any:
-    return read("weights", index) if "weights" in sketches[index] else None
 
 
 def _common_scores(

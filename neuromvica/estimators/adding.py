@@ -66,7 +66,7 @@ def add_view(
         [*range(n_fitted), -1]
     ).share_a_space:
         template = Template.of(fitted.model, n_fitted, device)
-    correlation, record = None, {"view": name, "method": "common"}
+    correlation, record = None, dict[str, Any](view=name, method="common")
     if response is not None:
         targets = torch.from_numpy(response).to(device)
         wide = reduction["method"] == "regression"

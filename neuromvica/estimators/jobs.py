@@ -1,9 +1,12 @@
 """Spread work on views, or refits, over the cores that torch may use."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 from neuromvica.runtime.parallel import run_jobs
 
@@ -11,6 +14,18 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 2**21  # values in a job
+
+
+@contextmanager
+def thread_limit(nprocs: int | None) -> Iterator[None]:
+    """Use at most `nprocs` threads, or with None as many as torch would."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(nprocs or before, cpu_count()))
+    try:
+        with threadpool_limits(nprocs and min(nprocs, cpu_count())):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def spread(

@@ -77,10 +77,20 @@ def prepare(
         labels, layouts, cleaning, Lazy(np.asarray, means), signatures, timeline, 0, keys
     )
     numbers = torch.from_numpy(run_numbers(timeline.runs, present.shape[1])).to(device)
-    return inputs, Data(streams, summary, mask, numbers, joined and _people(joined, device))
+    return inputs, Data(streams, summary, mask, numbers, _people(joined, device))
 
 
-def _people(joined: Joined, device: torch.device) -> People:
+def sketch_ahead(views: Views, device: torch.device, progress: Progress) -> None:
+    """Store the part of stored views' sketches that will be the same in any group."""
+    if views.joined is None:
+        recordings = list(checked_views(views))
+        form = Form.of(len(views.times), [len(x.columns) for x in recordings], joined=False)
+        sketch_views(recordings, form, None, device, progress)
+
+
+def _people(joined: Joined | None, device: torch.device) -> People | None:
+    if joined is None:
+        return None
     groups = torch.from_numpy(np.unique(joined.subjects, return_inverse=True)[1]).to(device)
     return People(groups, None if joined.phases is None else torch.tensor(joined.phases).to(device))
 

@@ -1,6 +1,8 @@
 """A fitted model's recipe, set up to be fitted again on parts of some views."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from neuromvica.core.settings import Progress
 from neuromvica.errors import InputError
 from neuromvica.estimators.arguments import find_device
 from neuromvica.estimators.inputs import Inputs, Timeline
+from neuromvica.estimators.jobs import spread
 from neuromvica.estimators.multiview import MultiViewICA
 from neuromvica.estimators.preparation import prepare
 from neuromvica.estimators.recording import Recording
@@ -56,6 +59,22 @@ class Study:
         inputs, data = prepare(arrays, None, model.n_components_, pool, device, progress, like)
         refitter = Refitter(data, model._recipe(), reference, model.fit_summary_)
         return cls(inputs, data, refitter, torch.from_numpy(response).nan_to_num().to(device))
+
+
+def refits(
+    refitter: Refitter, parts: Sequence[tuple[list[int], Tensor]], progress: Progress, text: str
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """`Refitter.outputs` for each of some views and training samples."""
+    data = refitter.summary.data
+    progress(text, 0)
+    jobs = spread(partial(_refit, refitter), parts, data.device, data.numel(), portable=True)
+    for done, found in enumerate(jobs, 1):
+        progress(None, done / len(parts))
+        yield found
+
+
+def _refit(refitter: Refitter, part: tuple[list[int], Tensor]) -> tuple[Tensor, Tensor]:
+    return refitter.outputs(*part)
 
 
 def _is_training_data(fitted: Inputs, given: dict[int, Recording]) -> bool:

@@ -45,7 +45,7 @@ def sketch_views(
     """Both results of `sketch` for each view, in one entry."""
     blocks = None if blocks is None or len(blocks) <= MAX_COMMON else blocks
     length, width = len(recordings[0].rows), max(len(x.columns) for x in recordings)
-    scratch, sketches = Scratch(), []
+    scratch, sketches = Scratch(), list[Entry]()
     job = partial(_sketch, scratch, form, blocks, device)
     portable = form.kind != "values" and all(_place(x, scratch)[0].shared for x in recordings)
     footprint = 4 * length * (3 * min(length, 8 * form.size) + 3 * 4096)

@@ -9,15 +9,14 @@ from neuromvica.errors import InputError
 from neuromvica.report import files
 from neuromvica.report.names import BIDSIGNORE, DESCRIPTION, IGNORED
 from neuromvica.report.staging import check_writable, exclusive
-from neuromvica.spaces.files import read_json
+from neuromvica.spaces.files import is_part_of, read_json
 
 GENERATOR = "neuromvica"
 
 
 def check_folder(root: Path, dataset: Path) -> None:
     """Raise an `InputError` unless results from `dataset` may be written to `root`."""
-    place, source = root.resolve(), dataset.resolve()
-    if place.is_relative_to(source) and source / "derivatives" not in place.parents:
+    if is_part_of(root, dataset):
         raise InputError(
             f"The output folder {root} is part of the input dataset. "
             f"Choose one outside it, or {dataset / 'derivatives' / GENERATOR}."

@@ -14,7 +14,7 @@ from neuromvica.views import Views
 if TYPE_CHECKING:
     from neuromvica.estimators import MultiViewICA
 
-_PACKAGES = ("neuromvica", "torch", "numpy", "scipy", "nibabel", "nilearn", "pandas", "pybids")
+_PACKAGES = ("neuromvica", "torch", "numpy", "scipy", "nibabel", "nilearn", "pandas")
 # The settings that choose scans, and so the names of the outputs.
 _SELECTION = (
     "bids_dir",

@@ -54,8 +54,8 @@ Arrays = Mapping[str, np.ndarray | InParts]
 class Spool:
     """A file without a name, which the system removes however the process ends."""
 
-    def __init__(self) -> None:
-        self.file, self._size, self._lock = TemporaryFile(), 0, Lock()  # noqa: SIM115
+    def __init__(self, folder: Path) -> None:
+        self.file, self._size, self._lock = TemporaryFile(dir=folder), 0, Lock()  # noqa: SIM115
         weakref.finalize(self, self.file.close)
 
     def append(self, array: InParts) -> "Stored":

@@ -1,5 +1,7 @@
 """Run jobs through joblib: in threads, or on a Dask cluster while one is in use."""
 
+import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,24 +28,46 @@ def run_jobs(
     threads: int,
     portable: bool = False,
     footprint: int = 0,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
     """Yield a function of each item, in order.
 
     `portable` jobs go to the cluster, if there is one. They may hold no voxels, and must give the
     same result if they are run again, as when a worker is lost. Fewer threads are used if their
-    `footprint`, in bytes each, would fill half of the free memory.
+    `footprint`, in bytes each, would fill half of the free memory. `meanwhile` is called once, in
+    this thread, which would otherwise only wait.
     """
     if footprint and threads > 1:
         threads = int(min(threads, free_memory() / 2 / footprint))
     if portable and items and (client := _client.get()) is not None:
+        meanwhile()
         yield from _on_cluster(client, function, items)
     elif min(threads, len(items)) <= 1:
+        meanwhile()
         yield from map(function, items)
     else:
         # The threads fill the cores already; BLAS must not add its own to each.
         with threadpool_limits(1, "blas"):
             parallel = Parallel(min(threads, len(items)), "threading", return_as="generator")
-            yield from parallel(map(delayed(function), items))
+            results = parallel(map(delayed(function), items))
+            try:
+                with _quick_turns():
+                    meanwhile()
+                yield from results
+            finally:
+                with warnings.catch_warnings(action="ignore"):  # joblib's, about the jobs left
+                    results.close()
+
+
+@contextmanager
+def _quick_turns() -> Iterator[None]:
+    """While Python code runs, a reading thread would wait 5 ms for the interpreter at each read."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(5e-5)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
 
 
 @contextmanager

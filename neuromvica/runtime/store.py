@@ -3,8 +3,9 @@
 import hashlib
 import json
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -25,6 +26,7 @@ from neuromvica.runtime.resources import require_disk
 
 REVISION = 1  # raise it with any change to what is stored, or to how that is computed
 _IN_MEMORY = 2**26  # bytes that a `Scratch` holds before it uses the disk
+_scratch_folder: ContextVar[Path | None] = ContextVar("scratch_folder", default=None)
 
 Kept = np.ndarray | Stored
 Entry = Mapping[str, Kept]
@@ -90,23 +92,25 @@ class Scratch(Store):
         self._entries: dict[str, Entry] = {}
         self._room, self._lock = _IN_MEMORY, Lock()
         self._spool: Spool | None = None
+        self._folder = _scratch_folder.get() or Path(tempfile.gettempdir())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scratch, ()
 
     def keep(self, array: np.ndarray | InParts) -> Kept:
         """Take an array that needs no key."""
-        with self._lock:
-            self._room -= array.nbytes
-            if self._room < 0:
-                self._spool = self._spool or Spool()
-            spool = self._spool
-        if spool is None:
-            return np.concatenate([*array.parts]) if isinstance(array, InParts) else array
         try:
-            return spool.append(InParts.of(array))
+            with self._lock:
+                self._room -= array.nbytes
+                if self._room < 0 and self._spool is None:
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    self._spool = Spool(self._folder)
+                spool = self._spool
+            if spool is not None:
+                return spool.append(InParts.of(array))
         except OSError as error:
-            raise _unwritable(Path(tempfile.gettempdir()), error, _ELSEWHERE) from error
+            raise _unwritable(self._folder, error, _ELSEWHERE) from error
+        return np.concatenate([*array.parts]) if isinstance(array, InParts) else array
 
     def recall(self, key: str) -> Entry | None:
         return self._entries.get(key)
@@ -117,7 +121,17 @@ class Scratch(Store):
 
     def require(self, size: int, what: str) -> None:
         if size > max(self._room, 0):
-            require_disk(Path(tempfile.gettempdir()), size, what, _ELSEWHERE)
+            require_disk(self._folder, size, what, _ELSEWHERE)
+
+
+@contextmanager
+def scratch_in(folder: Path | None) -> Iterator[None]:
+    """Have each new `Scratch` use a folder in place of the temporary one."""
+    token = _scratch_folder.set(folder)
+    try:
+        yield
+    finally:
+        _scratch_folder.reset(token)
 
 
 class Folder(Store):

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neuromvica.core.moments import TINY, centre, outer_product, standardise
+from neuromvica.core.moments import TINY, centre, standardise
+from neuromvica.core.products import outer_product
 from neuromvica.core.summary import CommonBasis, Summary
 from neuromvica.stats.agreement import fisher_interval, view_isc
 from neuromvica.stats.folds import OutOfFold

@@ -10,6 +10,7 @@ from neuromvica.core.moments import centre, paired, regress, standardise
 from neuromvica.core.refit import Refitter
 from neuromvica.core.settings import Progress
 from neuromvica.core.splits import Split
+from neuromvica.estimators.refitting import refits
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,9 @@ def out_of_fold(refitter: Refitter, response: Tensor, progress: Progress) -> Out
     views = list(range(len(refitter.present)))
     matched, aligned = response.new_zeros(2, len(views), *response.shape)
     present = torch.zeros_like(refitter.present)
-    for done, fold in enumerate(folds):
-        progress("Refitting without each block of time", done / len(folds))
-        outputs, fitted = refitter.outputs(views, fold.train)
+    parts = [(views, fold.train) for fold in folds]
+    found = refits(refitter, parts, progress, "Refitting without each block of time")
+    for fold, (outputs, fitted) in zip(folds, found, strict=True):
         train, test = fitted * fold.train[:, None], paired(fitted * fold.test[:, None])
         mean, seen = mean_response(outputs, train)
         target = centre(response, seen)

@@ -8,6 +8,7 @@ from torch import Tensor
 from neuromvica.core.moments import average, centre, standardise
 from neuromvica.core.refit import Refitter
 from neuromvica.core.settings import Progress
+from neuromvica.estimators.refitting import refits
 from neuromvica.stats.chance import LEVEL, stability_draws
 from neuromvica.stats.folds import matching, mean_response
 
@@ -52,9 +53,10 @@ def stability(
             early = people.groups % 2 == 0
         over, parts = "samples", [[(views, usable & early), (views, usable & ~early)]]
     found = [response.new_full((3, response.shape[1]), torch.nan)]
-    for done, halves in enumerate(parts if splits else []):
-        progress(f"Refitting on halves of the {over}", done / len(parts))
-        (first, one), (second, other) = (mean_response(*refitter.outputs(*h)) for h in halves)
+    halves = [half for pair in parts for half in pair] if splits else []
+    fits = refits(refitter, halves, progress, f"Refitting on halves of the {over}")
+    means = [mean_response(*outputs) for outputs in fits]
+    for (first, one), (second, other) in zip(means[::2], means[1::2], strict=True):
         if (seen := one * other).any():
             found.append(_compare(refitter, first, second, response, seen))
     component, subspace, chance = torch.stack(found).nanmean(0)

@@ -1,22 +1,18 @@
-"""One analysis: check, load, fit, test, write."""
+"""One analysis, as it is asked for. The runs are being read while torch is imported."""
 
+import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal
-
-from joblib import cpu_count
+from typing import TYPE_CHECKING, Any, Literal
 
 from neuromvica.bids.load import load
-from neuromvica.bids.request import Request
-from neuromvica.estimators import MultiViewICA, Options
-from neuromvica.report.derivative import Derivative
-from neuromvica.report.folder import check_folder
-from neuromvica.report.names import check_output_label
-from neuromvica.report.record import check_same_selection
-from neuromvica.workflow.inference import Inference, fit_distinct
-from neuromvica.workflow.result import Analysis
-from neuromvica.workflow.running import noting_warnings, on_record, thread_limit
+from neuromvica.workflow.running import Job, noting_warnings
+
+if TYPE_CHECKING:
+    from neuromvica.estimators import Options
+    from neuromvica.workflow.group import Group
+    from neuromvica.workflow.result import Analysis
 
 
 def analyze(
@@ -26,7 +22,7 @@ def analyze(
     n_components: int | Literal["auto"] = "auto",
     mixing: Literal["auto", "linear", "nonlinear"] = "auto",
     pooling: Literal["auto", "none"] = "auto",
-    options: Options | None = None,
+    options: "Options | None" = None,
     permutations: int = 1000,
     annotations: str | Path | Sequence[str | Path] | None = None,
     replicate: str | None = None,
@@ -36,10 +32,12 @@ def analyze(
     overwrite: bool = False,
     device: str = "auto",
     nprocs: int | None = None,
+    work_dir: str | Path | None = None,
+    dask_scheduler: str | None = None,
     random_seed: int = 0,
     verbose: bool = True,
     **loading: Any,
-) -> Analysis:
+) -> "Analysis":
     """Find the components that a dataset's subjects share, and write them as a BIDS derivative.
 
     Parameters
@@ -64,6 +62,11 @@ def analyze(
         Replace a result that other settings made. The same settings replace theirs anyway.
     nprocs
         The most CPU threads to use; by default, all that are available.
+    work_dir
+        A folder that keeps the cleaned runs and their reductions, for reruns and for a cluster.
+        By default it is the one that `prepare_participants` left in `output_dir`, or else none.
+    dask_scheduler
+        The address of a running Dask cluster, which then does the participant work and refits.
     random_seed
         The model's ``random_state``.
     verbose
@@ -75,35 +78,23 @@ def analyze(
     -------
     The model, the data, the statistics, and the paths of the files.
     """
-    root = Path(output_dir).expanduser()
-    check_output_label(output_label)
-    check_folder(root, Path(bids_dir).expanduser())
-    model = MultiViewICA(n_components, mixing=mixing, pooling=pooling, options=options or Options())
-    model.set_params(device=device, random_state=random_seed, verbose=verbose)
-    model.check_params()
-    request = Request(bids_dir, **loading, nprocs=nprocs, verbose=verbose)
-    inference = Inference(request, permutations, annotations, replicate, negative_control)
-    asked = {**_model_settings(model), **inference.settings}
-    settings = on_record(request, asked | {"report": report, "output_label": output_label})
-    if not overwrite:
-        check_same_selection(root, settings)
-    inference.check_tasks()
-    noted: list[str] = []
-    with noting_warnings(noted):
-        views = load(request)
-        regressors = inference.regressors(views)
-    derivative = Derivative(root, views, settings, overwrite)
-    derivative.check()
-    with thread_limit(nprocs):
+    loading |= {"work_dir": work_dir, "nprocs": nprocs, "verbose": verbose}
+    job, noted = Job.of(bids_dir, output_dir, output_label, dask_scheduler, loading), list[str]()
+
+    @cache
+    def group() -> "Group":
+        from neuromvica.estimators import MultiViewICA, Options
+        from neuromvica.workflow.group import Group
+        from neuromvica.workflow.inference import Inference
+
+        model = MultiViewICA(n_components, mixing=mixing, pooling=pooling, device=device)
+        model.set_params(options=options or Options(), random_state=random_seed, verbose=verbose)
+        inference = Inference(job.request, permutations, annotations, replicate, negative_control)
+        return Group(job, model, inference, report, overwrite).checked()
+
+    if "torch" in sys.modules:
+        group()
+    with job.running():
         with noting_warnings(noted):
-            statistics = inference.run(fit_distinct(model, views), views, regressors)
-        workers = nprocs or cpu_count()
-        files = derivative.write(model, noted, statistics, workers=workers, verbose=verbose)
-    return Analysis.of(model, derivative, statistics, files, noted)
-
-
-def _model_settings(model: MultiViewICA) -> dict[str, Any]:
-    settings = model.get_params(deep=False)
-    del settings["verbose"], settings["reference"]
-    settings["random_seed"] = settings.pop("random_state")
-    return settings | {"options": asdict(settings["options"])}
+            views = load(job.request, lambda shapes: group().check_room(shapes))
+        return group().run(views, noted)

@@ -9,25 +9,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import cpu_count
 
 from neuromvica.bids.load import load
-from neuromvica.bids.request import Request
 from neuromvica.core.timing import Z_FOLLOWS
 from neuromvica.errors import DataWarning, InputError
 from neuromvica.estimators import MultiViewICA, load_model
 from neuromvica.estimators.adding import UnsuitedError, training_rows
 from neuromvica.estimators.inputs import Timeline
+from neuromvica.estimators.jobs import thread_limit
 from neuromvica.progress import track
 from neuromvica.report.contents import Components, applied_components, paired_components
 from neuromvica.report.derivative import Derivative
-from neuromvica.report.folder import check_folder
-from neuromvica.report.names import Kind, check_output_label
+from neuromvica.report.names import Kind
 from neuromvica.report.statistics import Statistics
 from neuromvica.spaces.files import listing
 from neuromvica.views import Views
 from neuromvica.workflow.result import Analysis
-from neuromvica.workflow.running import noting_warnings, on_record, thread_limit
+from neuromvica.workflow.running import Job, noting_warnings
 
 _CLEANING = ("confounds", "censor_fd", "smoothing_fwhm", "pair", "lags")
 
@@ -42,6 +40,7 @@ def apply_model(
     overwrite: bool = False,
     device: str = "auto",
     nprocs: int | None = None,
+    dask_scheduler: str | None = None,
     verbose: bool = True,
     **loading: Any,
 ) -> Analysis:
@@ -57,30 +56,24 @@ def apply_model(
     new_subjects
         Take every subject to be a new person, even if the model has the label.
     """
-    root, path = Path(output_dir).expanduser(), Path(model).expanduser()
-    check_output_label(output_label)
-    check_folder(root, Path(bids_dir).expanduser())
+    path = Path(model).expanduser()
     fitted = _open(path).set_params(device=device, verbose=verbose)
     fitted.check_params()
     cleaning = {
         key: (fitted.cleaning_ or {})[key] for key in _CLEANING if key in (fitted.cleaning_ or {})
     }
-    request = Request(
-        bids_dir, **loading, **cleaning, min_subjects=1, nprocs=nprocs, verbose=verbose
-    )
-    asked = {"model": path, "new_subjects": new_subjects, "output_label": output_label}
-    noted: list[str] = []
-    with noting_warnings(noted):
-        views = load(request)
-    settings = on_record(request, {**asked, "device": device})
-    derivative = Derivative(root, views, settings, overwrite)
-    _protect(path, derivative)
-    with thread_limit(nprocs):
+    loading = dict(**loading, **cleaning, min_subjects=1, nprocs=nprocs, verbose=verbose)
+    job, noted = Job.of(bids_dir, output_dir, output_label, dask_scheduler, loading), list[str]()
+    settings = job.on_record({"model": path, "new_subjects": new_subjects, "device": device})
+    with job.running(), thread_limit(nprocs):
+        with noting_warnings(noted):
+            views = load(job.request)
+        derivative = Derivative(job.root, views, settings, overwrite)
+        _protect(path, derivative)
         with noting_warnings(noted):
             fitted, found, rows = _extract(fitted, views, new_subjects)
         statistics = Statistics({Kind.SUBJECTS: rows})
-        workers = nprocs or cpu_count()
-        files = derivative.write(fitted, noted, statistics, found, workers=workers, verbose=verbose)
+        files = derivative.write(fitted, noted, statistics, found, **job.writing)
     return Analysis.of(fitted, derivative, statistics, files, noted)
 
 

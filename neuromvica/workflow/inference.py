@@ -66,10 +66,6 @@ class Inference:
     def _lags(self) -> Any:
         return LAGS if self.request.lags is None else self.request.lags
 
-    def _request(self, task: str) -> Request:
-        """Another task has other onsets, so only its own events can align it."""
-        return replace(self.request, task=task, segments=None, align_event=None)
-
     @property
     def _tasks(self) -> dict[Kind, str]:
         tasks = {Kind.REPLICATION: self.replicate, Kind.CONTROL: self.negative_control}
@@ -79,7 +75,8 @@ class Inference:
         """Raise now, before any scan is read, if another task cannot be loaded."""
         if not self._tasks:
             return
-        found = [*map(selected_task, [self.request, *map(self._request, self._tasks.values())])]
+        others = [other_task(self.request, task) for task in self._tasks.values()]
+        found = [*map(selected_task, [self.request, *others])]
         if len(set(found)) < len(found):
             raise InputError(
                 "--task, --replicate and --negative-control must name different tasks, and they "
@@ -134,7 +131,7 @@ class Inference:
         """Fit and test another task afresh, with as many components if its length allows."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            views = load(self._request(task))
+            views = load(other_task(self.request, task))
             k = min(model.n_components_, len(views.times) // 8) or "auto"
             other = fit_distinct(clone(model).set_params(n_components=k), views)
             found = evaluate(other, views, permutations=self.permutations)
@@ -150,6 +147,11 @@ class Inference:
             **{key: views.provenance[key] for key in ("sources", "exclusions")},
         }
         return other, found.table, summary
+
+
+def other_task(request: Request, task: str) -> Request:
+    """Another task has other onsets, so only its own events can align it."""
+    return replace(request, task=task, segments=None, align_event=None)
 
 
 def fit_distinct(model: MultiViewICA, views: Views) -> MultiViewICA:

@@ -23,7 +23,10 @@ from neuromvica.core import spline
 from neuromvica.core.adam import Descent, Dice
 from neuromvica.core.critic import Critic
 from neuromvica.core.encoder import Encoder
-from neuromvica.core.fit import fit
+from neuromvica.core.fit import Data, fit
+from neuromvica.core.coarse import spatial_blocks
+from neuromvica.core.sketch import Form, sketch
+from neuromvica.core.summary import stack
 from neuromvica.core.flow import Flow
 from neuromvica.core.pairing import Pairing
 from neuromvica.core.settings import silent
@@ -180,12 +183,12 @@ def steps(sizes: Sizes, device: torch.device) -> Iterator[Line]:
 def agreement(sizes: Sizes, device: torch.device) -> Iterator[Line]:
     views, k = study(sizes.linear, device), sizes.linear[-1]
     ours = model(k, device, "linear").fit(views)
-    data = prepare(views, None, k, True, CPU)[1]
-    exact = replace(
-        data,
-        read=lambda view: tuple(x.double() for x in data.read(view)),
-        present=data.present.double(),
-    )
+    data, (length, width) = prepare(views, None, k, True, CPU, silent)[1], views[0].shape
+    streams = [replace(view, dtype=torch.float64) for view in data.views]
+    form, present = Form.exact(length, [width]), data.present.double()
+    blocks = spatial_blocks(torch.arange(width)[:, None].float())
+    sketches = [own | sums for own, sums in (sketch(view, form, blocks) for view in streams)]
+    exact = Data(streams, stack(streams, sketches, form, present, blocks), present, data.runs)
     wanted = fit(exact, ours.check_params(), None, silent).shared.numpy()
     r = np.abs(match_components(wanted, ours.shared_response_, "pearson")[1]).min()
     yield (

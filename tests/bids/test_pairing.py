@@ -268,6 +268,6 @@ def test_the_example_runs_and_its_model_applies_to_one_subject(tmp_path, capsys)
     model = next(tmp_path.glob("fit/group/*.safetensors"))
     apply_model(model, EXAMPLE, tmp_path / "new", participant_label="02")
     old, new = (
-        pd.read_csv(next(tmp_path.glob(f"{x}/sub-02/func/*")), sep="\t") for x in ("fit", "new")
+        pd.read_csv(next(tmp_path.glob(f"{x}/sub-02/func/*.tsv")), sep="\t") for x in ("fit", "new")
     )
     pd.testing.assert_frame_equal(old, new, atol=1e-4)

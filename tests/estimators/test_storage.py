@@ -65,12 +65,11 @@ def test_the_current_format_has_a_saved_example():
 
 
 def test_a_failed_save_keeps_the_earlier_file(tmp_path, nonlinear, monkeypatch):
-    def fill_the_disk(arrays, path, metadata):
-        path.write_bytes(b"part")
+    def fill_the_disk(descriptor):
         raise OSError("No space left on device")
 
     (path := tmp_path / "model").write_bytes(b"earlier")
-    monkeypatch.setattr("safetensors.numpy.save_file", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         nonlinear[0].save(path)
     assert path.read_bytes() == b"earlier" and list(tmp_path.iterdir()) == [path]

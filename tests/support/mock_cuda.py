@@ -53,8 +53,6 @@ class Card(TorchFunctionMode):
             return _PROPERTIES[asked] if asked in _PROPERTIES and _on_card(*args) else func(*args)
         if name in ("to", "cpu", "cuda"):
             return _move(args[0], [*args[1:], *kwargs.values(), *[name] * (name != "to")])
-        if name in ("pin_memory", "record_stream"):
-            return args[0]
         given = tensors_in([args, *kwargs.values()])
         if kwargs.get("device") is not None and func is not torch.device:
             wanted, made = _is_card(kwargs["device"]), func(*args, **kwargs | {"device": "cpu"})
@@ -140,5 +138,6 @@ def plugged_in(monkeypatch):
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "graph", lambda graph, *_, **__: graph)
     monkeypatch.setattr(Graph, "replays", 0)
+    monkeypatch.setattr(Tensor, "record_stream", MagicMock())
     with Card():
         yield

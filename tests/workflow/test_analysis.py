@@ -13,6 +13,7 @@ import torch
 
 from neuromvica import analyze, load_model
 from neuromvica.errors import DataWarning, InputError
+from neuromvica.estimators import MultiViewICA, Options
 from neuromvica.workflow import analysis as workflow
 
 EXAMPLES = Path(__file__).parents[2] / "bids_examples"
@@ -48,7 +49,7 @@ def test_the_record_says_how_to_repeat_the_analysis(analysis, tmp_path):
     assert record["Subjects"] == [f"sub-0{number}" for number in range(1, 9)]
     assert all((Path(record["Dataset"]) / name).is_file() for name in record["Sources"]["sub-01"])
     settings = record["Settings"]
-    settings["options"] = workflow.Options(**settings["options"])
+    settings["options"] = Options(**settings["options"])
     again = analyze(output_dir=tmp_path, **settings)
     assert [path.read_bytes() for path in again.files] == [p.read_bytes() for p in analysis.files]
 
@@ -81,7 +82,7 @@ def test_mistakes_are_found_before_any_scan_is_read(analysis, monkeypatch, chang
 
 
 def test_a_clash_of_other_subjects_is_found_before_the_fit(analysis, monkeypatch):
-    monkeypatch.setattr(workflow.MultiViewICA, "fit", lambda *_: pytest.fail("fitted"))
+    monkeypatch.setattr(MultiViewICA, "fit", lambda *_: pytest.fail("fitted"))
     with pytest.raises(InputError, match="participant_label was None"):
         analyze(EXAMPLES / "volumes", analysis.output_dir, participant_label=["01", "02"], **QUICK)
 

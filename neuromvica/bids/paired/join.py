@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +17,7 @@ from neuromvica.bids.pieces import Piece
 from neuromvica.bids.placement import BY_RUN, Placement
 from neuromvica.bids.runs import Run
 from neuromvica.bids.segments import common_tr
-from neuromvica.bids.storing import store_runs
+from neuromvica.bids.storing import Shapes, store_runs
 from neuromvica.bids.survey import Survey
 from neuromvica.errors import InputError
 from neuromvica.runtime.matrix import StoredView
@@ -75,7 +77,7 @@ def find_partners(survey: Survey) -> dict[Run, list[Partner]]:
     return paired
 
 
-def load_paired(survey: Survey, placement: Placement) -> Views:
+def load_paired(survey: Survey, placement: Placement, meanwhile: Callable[[Shapes], None]) -> Views:
     """The two views: the cleaned runs, and the other modality's features at each lag."""
     request, log, tr = survey.request, survey.log, common_tr(survey.runs)
     kind = request.pair or ""
@@ -88,7 +90,8 @@ def load_paired(survey: Survey, placement: Placement) -> Views:
     )
     ends = np.cumsum([len(x.volumes) for x in stretches])
     rows = {x: slice(end - len(x.volumes), end) for x, end in zip(stretches, ends, strict=True)}
-    workers = survey.workers
+    workers, shape = survey.workers, (int(ends[-1]), len(space.layout.ids))
+    cleaned = store_runs(runs, workers, partial(meanwhile, [shape]))
     # MNE's logging and warnings are global, so its files are read in turn.
     reader = replace(workers, nprocs=1) if kind in EXTENSIONS else workers
     features = reader.map(
@@ -96,7 +99,7 @@ def load_paired(survey: Survey, placement: Placement) -> Views:
     )
     names = _common_names(runs, features, log)
     other = np.empty((ends[-1], len(names) * (1 if lags is None else len(lags))), np.float32)
-    cleaned, parts, found = store_runs(runs, workers), [], dict(zip(runs, features, strict=True))
+    parts, found = [], dict(zip(runs, features, strict=True))
     for stretch, span in rows.items():
         run, own = stretch.piece.run, found[stretch.piece.run]
         absent = 0 * next(iter(own.values()))
