@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +63,7 @@ class Stream:
     def whole(self, step: int = 1) -> Block:
         """Every `step`th feature at once. Absent ones are flat, and their means are NaN."""
         chosen = self.columns[::step]
-        thinned = Stream(lambda own: self.take(own * step), self.rows, chosen, self.device)
+        thinned = replace(self, take=lambda own: self.take(own * step), columns=chosen)
         values, deviations = self._zeros(len(self.rows), len(chosen)), self._zeros(len(chosen))
         means = torch.full_like(deviations, torch.nan, dtype=torch.float64)
         for block in thinned:

@@ -112,7 +112,9 @@ def _on_cluster(client: Any, function: Callable[[Any], Any], items: Sequence[Any
     shared = client.submit(partial(_identity, function), pure=False)
     jobs = (delayed(partial(_apply, item))(shared) for item in items)
     try:
-        with parallel_config("dask", client=client, wait_for_workers_timeout=0):
+        with parallel_config("dask", client=client) as config:
+            # joblib would work here if the cluster has one thread, and fail while it has none.
+            config["backend"].effective_n_jobs = lambda _: 2
             yield from Parallel(-1, return_as="generator", batch_size=1, pre_dispatch="all")(jobs)
     except (KilledWorker, CancelledError) as error:
         raise InputError(

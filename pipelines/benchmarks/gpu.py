@@ -21,16 +21,16 @@ sys.path.insert(1, str(Path(__file__).parents[2]))  # so that a bare checkout wi
 from neuromvica import MultiViewICA
 from neuromvica.core import spline
 from neuromvica.core.adam import Descent, Dice
+from neuromvica.core.coarse import spatial_blocks
 from neuromvica.core.critic import Critic
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.fit import Data, fit
-from neuromvica.core.coarse import spatial_blocks
-from neuromvica.core.sketch import Form, sketch
-from neuromvica.core.summary import stack
 from neuromvica.core.flow import Flow
 from neuromvica.core.pairing import Pairing
 from neuromvica.core.settings import silent
+from neuromvica.core.sketch import Form, sketch
 from neuromvica.core.splits import Clock
+from neuromvica.core.summary import stack
 from neuromvica.core.training import Training
 from neuromvica.errors import FitWarning
 from neuromvica.estimators.preparation import prepare

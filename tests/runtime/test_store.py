@@ -53,7 +53,7 @@ def test_a_stored_view_is_the_sum_of_its_runs(seed, n_runs, resampled):
     np.testing.assert_allclose(view, total, atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore::neuromvica.errors.FitWarning")
+@pytest.mark.filterwarnings("ignore::neuromvica.errors.NeuromvicaWarning")
 def test_a_study_on_disk_gives_the_results_of_one_in_memory(tmp_path, monkeypatch):
     simulate_dataset(tmp_path / "study", subjects=4, volumes=90, sources=2, voxel_size=13)
 

@@ -6,11 +6,8 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -24,6 +21,11 @@ from neuromvica.simulate import simulate_dataset
 
 QUICK = {"n_components": 2, "mixing": "linear", "permutations": 99, "report": False}
 ARGUMENTS = "--n-components 2 --mixing linear --permutations 99 --no-report --quiet".split()  # noqa: SIM905
+DIE_WHILE_WRITING = """
+import os
+calls = iter(range({}))
+os.fsync = lambda _: next(calls, None) is None and os.kill(os.getpid(), 9)
+"""
 pytestmark = pytest.mark.filterwarnings("ignore::neuromvica.errors.FitWarning")
 
 
@@ -67,7 +69,8 @@ def test_parallel_participant_jobs_leave_no_scan_for_the_group(study, expected, 
     with ThreadPoolExecutor(4) as pool:
         (work,) = set(pool.map(job, ["01", "01", ["02", "01"], "03"]))
     assert main([str(study), str(tmp_path), "participant", "--participant-label", "04"]) == 0
-    assert any(name.endswith("bold.nii.gz") for name in opened) and os.listdir(tmp_path) == [".work"]
+    assert any(name.endswith("bold.nii.gz") for name in opened)
+    assert [*tmp_path.iterdir()] == [work]
     before, opened[:] = entries(work), []
     assert results(analyze(study, tmp_path, **QUICK).output_dir) == expected
     after = entries(work)
@@ -90,7 +93,7 @@ def reverse_time(path):
 
 def halve(path):
     image = nib.load(path)
-    values = np.array(image.dataobj)
+    values = image.get_fdata()
     values[::2] = 0
     nib.Nifti1Image(values, None, image.header).to_filename(path)
 
@@ -150,11 +153,7 @@ def test_a_full_disk_or_a_cut_entry_only_delays_the_result(study, expected, tmp_
 
 def test_a_job_that_is_killed_while_it_stores_a_run_resumes(study, expected, tmp_path):
     arguments = [str(study), str(tmp_path / "out"), "-w", str(tmp_path / "work"), *ARGUMENTS]
-    script = (
-        "import os, sys; from neuromvica.cli import main; calls = iter(range(10))\n"
-        "os.fsync = lambda _: next(calls, None) is None and os.kill(os.getpid(), 9)\n"
-        "main(sys.argv[1:])"
-    )
+    script = DIE_WHILE_WRITING.format(10) + "from neuromvica.cli import main; main()"
     assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == -signal.SIGKILL
     assert [*tmp_path.rglob(".*.safetensors.*")] and main(arguments) == 0
     assert results(tmp_path / "out") == expected and not [*tmp_path.rglob(".*.safetensors.*")]
@@ -178,10 +177,10 @@ def test_the_work_folder_may_not_be_in_the_dataset(study):
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(study, expected, tmp_path):
     distributed = pytest.importorskip("distributed")
-    work, done = tmp_path / "out" / ".work", threading.Event()
+    root = tmp_path / "out"
     with ExitStack() as stack:
-        local = {"host": "127.0.0.1", "dashboard_address": None, "processes": True}
-        address = stack.enter_context(distributed.LocalCluster(0, **local)).scheduler_address
+        local = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 0}
+        address = stack.enter_context(distributed.LocalCluster(**local)).scheduler_address
         client = stack.enter_context(distributed.Client(address, set_as_default=False))
         command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--nthreads", "1"]
         command += ["--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
@@ -189,21 +188,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(study, expected, t
         for worker in workers:
             stack.callback(worker.kill)
         client.wait_for_workers(2, timeout=120)
-        pids = client.run(os.getpid)
-
-        def kill_a_busy_one():
-            while not done.is_set():
-                busy = [name for name, tasks in client.processing().items() if tasks]
-                if busy and len(entries(work)) > 10:  # some runs are stored, and others are not
-                    return os.kill(pids[busy[0]], signal.SIGKILL)
-                time.sleep(0.005)
-
-        stack.enter_context(ThreadPoolExecutor(1)).submit(kill_a_busy_one)
-        stack.callback(done.set)
+        doomed = next(iter(client.scheduler_info()["workers"]))
+        client.run(exec, DIE_WHILE_WRITING.format(1), {}, workers=[doomed])
         with distributed.get_task_stream(client) as stream:
-            status = main([str(study), str(work.parent), "--dask-scheduler", address, *ARGUMENTS])
+            status = main([str(study), str(root), "--dask-scheduler", address, *ARGUMENTS])
         assert status == 0 and sorted(str(x.poll()) for x in workers) == ["-9", "None"]
-    assert results(Path(work.parent)) == expected
+    assert results(root) == expected
     # 8 runs, 4 sketches and 11 refits were done there, and none sent back as much as a run.
     jobs = [task for task in stream.data if "batch" in str(task["key"]) or "_apply" in task["key"]]
     assert len(jobs) >= 23 and max(task["nbytes"] for task in jobs) < 60 * 1000 * 4
