@@ -11,7 +11,7 @@ INSTALL := "$(BIN)/python" -m pip install --disable-pip-version-check "$(TORCH)"
 READY := $(VENV)/.ready
 VARIANT := $(shell printf '%s' '$(TORCH) $(CURDIR)' | cksum | cut -d ' ' -f 1)
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint figures clean
 .NOTPARALLEL:
 
 demo: $(READY)-run-$(VARIANT)
@@ -25,6 +25,10 @@ lint: $(READY)-lint-$(VARIANT)
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-logo
+
+figures: $(READY)-run-$(VARIANT)
+	work=$$(mktemp -d) && "$(BIN)/python" docs/run_examples.py docs/tutorial.md "$$work" && \
+		cp "$$work"/*.png "$$work"/demo-output/*.png docs/figures && rm -r "$$work"
 
 clean:
 	rm -rf .venv demo-output

@@ -14,7 +14,7 @@ def main(
     bids_dir: Path,
     output_dir: Path,
     *,
-    confounds: str = "motion",
+    confounds: str = "default",
     options: Options = DEFAULTS,
 ) -> None:
     """Pair fMRI with its _physio files, and list the measure and delay behind each component.
@@ -22,7 +22,7 @@ def main(
     Parameters
     ----------
     confounds
-        By default only motion and drift, since CSF and white matter carry the signal of interest.
+        The default removes CSF and white matter, which follow breathing too. "motion" keeps them.
     """
     result = analyze(
         bids_dir, output_dir, pair="physio", confounds=confounds, **options.arguments()

@@ -34,7 +34,7 @@ def lay_out(download: Bunch, root: Path) -> None:
     people.to_csv(root / "participants.tsv", sep="\t", index=False, na_rep="n/a")
     film = {"subject": people.participant_id, "segment": "film", "onset": FILM_ONSET_S}
     pd.DataFrame(film).to_csv(root / "segments.tsv", sep="\t", index=False)
-    load_mni152_brain_mask(resolution=4).to_filename(root / "mask.nii.gz")
+    load_mni152_brain_mask().to_filename(root / "mask.nii.gz")
 
 
 def main(

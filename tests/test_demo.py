@@ -1,25 +1,14 @@
-"""The demo recovers its sources, and its scores fall when the results are wrong."""
-
-import re
+"""The demo's scores fall when the results are wrong. The tutorial's test runs the demo itself."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from neuromvica.cli import main
 from neuromvica.demo import measure_recovery
 from neuromvica.report.files import write_image, write_table
 from neuromvica.report.names import component_names
 from neuromvica.simulate import simulate_brain
 from neuromvica.simulate.anatomy import to_image
-
-
-def test_the_demo_recovers_time_courses_and_maps(tmp_path, capsys):
-    assert main(["demo", str(tmp_path)]) == 0
-    printed = capsys.readouterr().out
-    temporal, spatial = map(float, re.search(r"^mean +(\S+) +(\S+)", printed, re.M).groups())
-    assert temporal >= 0.85 and spatial >= 0.75
-    assert "not found" not in printed
 
 
 @pytest.fixture(scope="module")

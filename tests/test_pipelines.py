@@ -30,7 +30,7 @@ def script(monkeypatch, capsys, tmp_path):
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         with pytest.raises(SystemExit) as end:
-            runpy.run_path(PIPELINES / name, run_name="__main__")
+            runpy.run_path(str(PIPELINES / name), run_name="__main__")
         assert not end.value.code
         return [line.split() for line in capsys.readouterr().out.splitlines()]
 
@@ -100,9 +100,9 @@ def test_groups_that_cannot_be_compared_are_refused(comparison, cells, message):
 def test_partly_cloudy_on_a_stand_in_for_the_download(script, monkeypatch):
     """nilearn finds its files in place, so all of the script runs but the transfer."""
     monkeypatch.setattr(requests.Session, "send", lambda *_, **__: pytest.fail("downloaded"))
-    simulate_dataset("study", subjects=4, volumes=168, sources=2, voxel_size=16)
+    simulate_dataset("study", subjects=6, volumes=168, sources=2, voxel_size=16)
     (cache := Path("cache/development_fmri")).mkdir(parents=True)
-    people = [f"sub-pixar{number}" for number in range(123, 127)]
+    people = [f"sub-pixar{number}" for number in range(123, 129)]
     for person, folder in zip(people, sorted(Path().glob("study/sub-*/func")), strict=True):
         for pattern, ending in [
             ("*bold.nii.gz", "space-MNI152NLin2009cAsym_desc-preproc_bold.nii.gz"),
