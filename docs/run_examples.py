@@ -9,6 +9,7 @@ import runpy
 import shlex
 import shutil
 import sys
+from glob import glob
 from pathlib import Path
 from unittest.mock import patch
 
@@ -23,14 +24,15 @@ def run_page(page: Path, folder: Path) -> None:
     blocks, names = BLOCK.findall(page.read_text("utf-8")), {}
     shutil.copytree(ROOT / "bids_examples", folder / "bids_examples")
     for place in ("study", "study/derivatives/fmriprep"):
-        shutil.copytree(ROOT / "bids_examples/volumes", folder / place)
+        shutil.copytree(ROOT / "bids_examples/parcels", folder / place)
     with contextlib.chdir(folder):
         for skipped, language, code in blocks:
             if language == "python" and not skipped:
                 exec(compile(code, page.name, "exec"), names)
             elif language == "sh" and not skipped:
                 for line in code.replace("\\\n", " ").splitlines():
-                    run_command(*shlex.split(line, comments=True))
+                    words = shlex.split(line, comments=True)
+                    run_command(*(x for word in words for x in glob(word) or [word]))  # noqa: PTH207
 
 
 def run_command(program: str, *arguments: str) -> None:

@@ -3,11 +3,11 @@
 import os
 import runpy
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,15 +100,17 @@ def test_groups_that_cannot_be_compared_are_refused(comparison, cells, message):
 def test_partly_cloudy_on_a_stand_in_for_the_download(script, monkeypatch):
     """nilearn finds its files in place, so all of the script runs but the transfer."""
     monkeypatch.setattr(requests.Session, "send", lambda *_, **__: pytest.fail("downloaded"))
-    simulate_dataset("study", subjects=6, volumes=168, sources=2, voxel_size=16)
     (cache := Path("cache/development_fmri")).mkdir(parents=True)
-    people = [f"sub-pixar{number}" for number in range(123, 129)]
-    for person, folder in zip(people, sorted(Path().glob("study/sub-*/func")), strict=True):
-        for pattern, ending in [
-            ("*bold.nii.gz", "space-MNI152NLin2009cAsym_desc-preproc_bold.nii.gz"),
-            ("*.tsv", "desc-confounds_regressors.tsv"),
-        ]:
-            shutil.move(next(folder.glob(pattern)), cache / f"{person}_task-pixar_{ending}")
+    people, rng = [f"sub-pixar{number}" for number in range(123, 127)], np.random.default_rng(0)
+    signal = rng.exponential(size=(4, 4, 4, 2)) @ rng.laplace(size=(2, 168))
+    confounds = pd.read_csv(next(EXAMPLES.glob("volumes/sub-01/func/*.tsv")), sep="\t").columns
+    for person in people:
+        values = (500 + signal + 3 * rng.normal(size=signal.shape)).astype(np.float32)
+        name = f"{cache}/{person}_task-pixar"
+        image = nib.Nifti1Image(values, np.diag([4, 4, 4, 1]))
+        image.to_filename(f"{name}_space-MNI152NLin2009cAsym_desc-preproc_bold.nii.gz")
+        table = pd.DataFrame(rng.normal(size=(168, len(confounds))), columns=confounds)
+        table.to_csv(f"{name}_desc-confounds_regressors.tsv", sep="\t", index=False)
     about = {"Age": 25, "AgeGroup": "Adult", "Child_Adult": "adult", "Gender": "F"}
     table = pd.DataFrame({"participant_id": people, **about, "Handedness": "R"})
     table.to_csv(cache / "participants.tsv", sep="\t", index=False)

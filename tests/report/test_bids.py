@@ -27,7 +27,9 @@ def root(tmp_path_factory):
     simulate_dataset(study, subjects=6, volumes=80, sources=2, voxel_size=16, pair="stim")
     for path in study.glob("sub-*/func/*space-*"):
         path.rename(path.with_name(path.name.replace("_desc", "_res-16_desc")))
-    analyze(study, root, annotations="all", **QUICK)
+    brain = nib.load(next(study.glob("sub-01/func/*mask.nii.gz")))
+    brain.slicer[:, :, 4:5].to_filename(mask := tmp_path_factory.mktemp("masks") / "slice.nii.gz")
+    analyze(study, root, annotations="all", mask=mask, **QUICK)
     analyze(EXAMPLES / "eeg", root, pair="eeg", **QUICK)
     first = analyze(EXAMPLES / "parcels", root, **QUICK)
     apply_model(first.group_files["model"], EXAMPLES / "parcels", root, output_label="Applied")
