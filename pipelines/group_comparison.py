@@ -97,7 +97,7 @@ def main(
     means = np.tanh(own.groupby(groups).mean()).T
     test = permutation_test(own.to_numpy(), (groups == means.columns[0]).to_numpy())
     table = means.add_prefix("isc_").join(test.set_axis(names)).reset_index(names="component")
-    print(f"t is positive where {means.columns[0]} is stronger.")
+    print(f"Compared {groups.value_counts().to_dict()}. A positive t favours {means.columns[0]}.")
     print(table.assign(verdict=result.evaluation.table.verdict).round(4).to_string(index=False))
     if save:
         write_table(save, table)
