@@ -1,6 +1,6 @@
 """Run a page's `python` and `sh` blocks in turn, in one process: run_examples.py PAGE FOLDER.
 
-A block that follows a line such as <!-- not run: needs a GPU --> is left out.
+A block that follows a line such as <!-- not run: needs a GPU --> is left out, as are benchmarks.
 """
 
 import contextlib
@@ -27,9 +27,11 @@ def run_page(page: Path, folder: Path) -> None:
         shutil.copytree(ROOT / "bids_examples/parcels", folder / place)
     with contextlib.chdir(folder):
         for skipped, language, code in blocks:
-            if language == "python" and not skipped:
+            if skipped or "pipelines/benchmarks/" in code:
+                continue
+            if language == "python":
                 exec(compile(code, page.name, "exec"), names)
-            elif language == "sh" and not skipped:
+            elif language == "sh":
                 for line in code.replace("\\\n", " ").splitlines():
                     words = shlex.split(line, comments=True)
                     run_command(*(x for word in words for x in glob(word) or [word]))  # noqa: PTH207

@@ -50,7 +50,7 @@ def permutation_test(values: np.ndarray, first: np.ndarray, draws: int = 9999) -
     """Welch's t of the `first` subjects against the rest, and p corrected over the columns."""
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(first)), (draws, 1)), axis=1)
     largest = []
-    for some in np.array_split(orders, 20):
+    for some in np.array_split(orders, 1 + draws // 500):
         null = ttest_ind(values[some[:, first]], values[some[:, ~first]], axis=1, equal_var=False)
         largest.extend(abs(null.statistic).max(axis=1))
     t = ttest_ind(values[first], values[~first], equal_var=False).statistic

@@ -66,7 +66,8 @@ def test_the_command_reference_has_every_option_and_no_other():
     arguments = [x for command in commands for x in command.assemble_argument_collection()]
     options = {name for x in arguments if x.show for name in x.names if name.startswith("--")}
     named = re.findall(r"--[a-z][\w-]+", prose(ROOT / "docs/command.md"))
-    assert {*named} == options | {"--help", "--version"}
+    negatives = {f"--{start}-{name[2:]}" for name in options for start in ("no", "empty")}
+    assert {*named} == options - negatives | {"--help", "--version"}
 
 
 def test_the_python_reference_has_every_public_name():

@@ -26,6 +26,7 @@ def script(monkeypatch, capsys, tmp_path):
     """Runs a script in this process and an empty folder, and returns its lines as words."""
     monkeypatch.syspath_prepend(PIPELINES)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("neuromvica.report.page.render", lambda *_: "")  # slow, and tested apart
 
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
