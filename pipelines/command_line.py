@@ -29,7 +29,8 @@ DEFAULTS = Options()
 
 def run(main: Callable[..., None]) -> None:
     """Call `main` with the arguments of the command line."""
-    app = cyclopts.App(default_parameter=cyclopts.Parameter(negative=""), help_format="plaintext")
+    app = cyclopts.App(help_format="plaintext", version_flags=[])
+    app.default_parameter = cyclopts.Parameter(negative="")
     app.default(main)
     try:
         app(sys.argv[1:])

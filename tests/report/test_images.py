@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from neuromvica.report.images import Meaning, write_maps
+from neuromvica.report.sidecars import describe_space
 from neuromvica.spaces import ParcelSpace, VolumeSpace
 from neuromvica.spaces.atlas import Atlas
 from neuromvica.spaces.cifti import CiftiSpace
@@ -67,6 +68,13 @@ def test_gifti(tmp_path):
 def test_a_p_map_is_one_wherever_there_is_no_estimate(tmp_path, space):
     (image,) = written(tmp_path, space, Meaning("p value", blank=1))
     assert sorted(x for x in image.get_fdata().ravel() if x != 1) == [-1, 0, 0.5, 2, 3]
+
+
+def test_a_surface_sidecar_has_a_density_and_a_reference():
+    space = CiftiSpace("fsLR", dense(3).axis, {"space": "fsLR", "res": "2", "den": "91k"})
+    fields = describe_space(space, ["bids:a:confounds.tsv", "bids:a:bold.dtseries.nii"])
+    assert "91k" in fields["Density"] and "res-2" in fields["Resolution"]
+    assert fields["SpatialReference"] == "bids:a:bold.dtseries.nii"
 
 
 def test_writers_and_readers_import_nothing_heavy():
