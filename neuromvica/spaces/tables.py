@@ -52,7 +52,7 @@ class Table:
             return np.empty((len(self), len(positions)))
         try:
             frame = pd.read_csv(
-                io.StringIO("\n".join(self.rows.values())),
+                io.BytesIO("\n".join(self.rows.values()).encode()),
                 sep="\t",
                 header=None,
                 usecols=positions,
@@ -60,13 +60,14 @@ class Table:
                 na_values=MISSING,
                 keep_default_na=False,
                 skipinitialspace=True,
+                low_memory=False,
             )
         except ValueError as error:
             raise InputError(
                 f"{self.path}: {self._first_non_number(names) or error}. Write numbers with a "
                 "decimal point and nothing else, and n/a for a missing value."
             ) from error
-        return frame[positions].to_numpy()
+        return frame.to_numpy()[:, frame.columns.get_indexer(pd.Index(positions))]
 
     def _positions(self, names: Sequence[str]) -> list[int]:
         known = {name: position for position, name in enumerate(self.names)}
