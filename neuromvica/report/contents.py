@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from neuromvica.runtime.lazy import Lazy
 from neuromvica.spaces.channels import ChannelSpace
 from neuromvica.views import Space, Views
 
@@ -41,21 +42,6 @@ class Components:
     rows: np.ndarray | EllipsisType = ...
 
 
-@dataclass(frozen=True, eq=False)
-class _OnDemand(Sequence[Components]):
-    """Components that are made at each access, so that only one subject's maps are held."""
-
-    make: Callable[[int], Components]
-    places: range
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def __getitem__(self, key: Any) -> Any:
-        chosen = self.places[key]
-        return _OnDemand(self.make, chosen) if isinstance(chosen, range) else self.make(chosen)
-
-
 def fitted_components(model: "MultiViewICA", views: Views) -> Sequence[Components]:
     """The group's and then each subject's, for the views that a model was fitted on."""
     maps = model.group_maps_
@@ -77,6 +63,7 @@ def applied_components(model: "MultiViewICA", views: Views) -> Sequence[Componen
 def _with_subjects(
     group: Components, model: "MultiViewICA", views: Views, maps_of: Callable[[int], np.ndarray]
 ) -> Sequence[Components]:
+    """A subject's are made at each access, so that only one subject's maps are held."""
     series = model.transform(views)
 
     def make(view: int) -> Components:
@@ -85,7 +72,7 @@ def _with_subjects(
         maps = maps_of(view)
         return Components(views.spaces[view], series[view], maps, _present(maps))
 
-    return _OnDemand(make, range(-1, len(views)))
+    return Lazy(make, range(-1, len(views)))
 
 
 def paired_components(model: "MultiViewICA", views: Views) -> list[Components]:

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import tracemalloc
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -23,6 +22,7 @@ from neuromvica.report.derivative import Derivative
 from neuromvica.report.files import write_matrix
 from neuromvica.report.names import Kind, Names, component_names
 from neuromvica.report.staging import list_files
+from neuromvica.runtime.lazy import Lazy
 from neuromvica.spaces import ParcelSpace, VolumeSpace
 from neuromvica.spaces.grid import Grid
 from neuromvica.views import Views
@@ -342,16 +342,9 @@ def test_a_disk_that_fills_at_any_point_needs_only_the_same_command(small, monke
 
 def test_memory_is_flat_in_subjects(derivative):
     n, shape = 40, (10, 20_000)
-
-    class Lazy(Sequence):
-        def __len__(self):
-            return n
-
-        def __getitem__(self, view):
-            return np.full(shape, range(n)[view], np.float32)
-
+    maps = Lazy(lambda view: np.full(shape, view, np.float32), range(n))
     model = known_model(10)
-    model.maps_, model.group_maps_ = Lazy(), Lazy()[0]
+    model.maps_, model.group_maps_ = maps, maps[0]
     model.transform = lambda views: np.zeros((n, 4, 10))
     space = VolumeSpace("MNI", Grid((30, 30, 30), np.eye(4)), np.arange(shape[1]), {})
     many = with_views(derivative, labels=[f"sub-{i}" for i in range(n)], spaces=[space] * n)
@@ -359,7 +352,7 @@ def test_memory_is_flat_in_subjects(derivative):
     many.write(model)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 10 * Lazy()[0].nbytes
+    assert peak < 10 * maps[0].nbytes
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
