@@ -1,5 +1,7 @@
 """What each figure reaches by chance in one study of twenty: its level when timing is broken."""
 
+from collections.abc import Callable, Sequence
+
 import torch
 from scipy.stats import norm
 from torch import Tensor
@@ -13,11 +15,11 @@ _SHIFTS = 30
 _COLUMNS = 1000  # of all views together, from which the null of the explained variance is taken
 
 
-def shifted(series: Tensor) -> Tensor:
-    """(shifts, time, k) copies of (time, k) series, turned round by a tenth of the time or more."""
-    length = len(series)
-    steps = torch.linspace(0.1 * length, 0.9 * length, _SHIFTS).round().long()
-    return series[(torch.arange(length) + steps[:, None]) % length]
+def chance_level(figure: Callable[[Tensor], Tensor], series: Tensor) -> Tensor:
+    """(k,) the 95th percentile of a figure of (time, k) series that are turned round in time."""
+    steps = torch.linspace(0.1, 0.9, _SHIFTS) * len(series)
+    draws = [figure(series.roll(round(step), 0)) for step in steps.tolist()]
+    return torch.stack(draws).quantile(LEVEL, 0)
 
 
 def paired_isc_level(folds: OutOfFold, z: Tensor) -> Tensor:
@@ -26,38 +28,51 @@ def paired_isc_level(folds: OutOfFold, z: Tensor) -> Tensor:
     return (correlation / z).abs() * norm.ppf(LEVEL)
 
 
-def stability_draws(own: Tensor, other: Tensor, response: Tensor, seen: Tensor) -> Tensor:
-    """(shifts, k) correlations of one half's (time, k) components with the other half, shifted.
+def stability_level(own: Tensor, other: Tensor, response: Tensor, seen: Tensor) -> Tensor:
+    """(k,) for one half's standardised (time, k) components and all of the other half's.
 
-    Each takes the shifted component that is most like the model's, as the real match does.
+    Each meets the shifted component that is most like the model's, as in the real match.
     """
-    moved = standardise(shifted(other), seen)
-    likeness = moved.mT @ standardise(response, seen)
-    best = likeness.abs().argmax(1, keepdim=True)
-    return ((moved.mT @ own).gather(1, best) * likeness.gather(1, best).sign())[:, 0] / seen.sum()
+    wanted = standardise(response, seen)
+
+    def correlation(shifted: Tensor) -> Tensor:
+        shifted = standardise(shifted, seen)
+        likeness = shifted.T @ wanted
+        best = likeness.abs().argmax(0, keepdim=True)
+        return (shifted.T @ own * likeness.sign()).gather(0, best)[0] / seen.sum()
+
+    return chance_level(correlation, other)
 
 
-def explained_level(summary: Summary, folds: OutOfFold) -> Tensor:
-    """(k,) the variance that the mean out-of-fold components explain once they are shifted.
-
-    Like the real figure, it is made of products between blocks of time.
-    """
-    moved = shifted(standardise(*mean_response(folds.aligned, folds.present)))
-    courses, tests = moved.transpose(0, 1).flatten(1), [split.test for split in folds.splits]
+def explained_level(summary: Summary, widths: Sequence[int], folds: OutOfFold) -> Tensor:
+    """(k,) for the variance explained, which is made of products between blocks of time."""
+    tests = [split.test for split in folds.splits]
     counts = torch.stack([folds.present[:, test].sum((1, 2)) for test in tests])
     pairs = counts.sum(0).square() - counts.square().sum(0)
-    weights = (pairs > 0) / (pairs * summary.widths * (pairs > 0).sum() + TINY)
-    if summary.is_gram:
-        gram = sum(weight * view for weight, view in zip(weights, summary.data, strict=True))
-        block = torch.stack(tests).to(courses)
-        apart = block.T @ (1 - torch.eye(len(tests)).to(block)) @ block
-        draws = (courses * (gram * apart @ courses)).sum(0)
-    else:
-        n_views, _, width = summary.data.shape
-        step = min(-(-n_views * width // _COLUMNS), width)
-        scales = (step * weights).sqrt()
-        views = enumerate(zip(summary.data, scales, strict=True))
-        columns = torch.cat([view[:, i % step :: step] * scale for i, (view, scale) in views], 1)
-        crosses = torch.stack([courses[test].T @ columns[test] for test in tests])
-        draws = crosses.sum(0).square().sum(1) - crosses.square().sum((0, 2))
-    return draws.view(len(moved), -1).quantile(LEVEL, 0).clamp(0, 1)
+    # A summary on leading axes no longer knows how many features there were.
+    features = pairs.new_tensor(widths) if summary.axes else summary.widths
+    weights = (pairs > 0) / (pairs * features * (pairs > 0).sum() + TINY)
+    explained = (_from_grams if summary.is_gram else _from_columns)(summary.data, weights, tests)
+    courses = standardise(*mean_response(folds.aligned, folds.present))
+    return chance_level(explained, courses).clamp(0, 1)
+
+
+def _from_grams(grams: Tensor, weights: Tensor, tests: list[Tensor]) -> Callable[[Tensor], Tensor]:
+    blocks = torch.stack(tests).to(weights)
+    apart = blocks.T @ (blocks.sum(0) - blocks)
+    between = apart * sum(weight * gram for weight, gram in zip(weights, grams, strict=True))
+    return lambda courses: (courses * (between @ courses)).sum(0)
+
+
+def _from_columns(data: Tensor, weights: Tensor, tests: list[Tensor]) -> Callable[[Tensor], Tensor]:
+    n_views, _, width = data.shape
+    step = min(-(-n_views * width // _COLUMNS), width)
+    views = enumerate(zip(data, (step * weights).sqrt(), strict=True))
+    columns = torch.cat([view[:, i % step :: step] * scale for i, (view, scale) in views], 1)
+    blocks = [(test, columns[test]) for test in tests]
+
+    def explained(courses: Tensor) -> Tensor:
+        crosses = torch.stack([courses[test].T @ block for test, block in blocks])
+        return crosses.sum(0).square().sum(1) - crosses.square().sum((0, 2))
+
+    return explained

@@ -9,7 +9,7 @@ from neuromvica.core.moments import average, centre, standardise
 from neuromvica.core.refit import Refitter
 from neuromvica.core.settings import Progress
 from neuromvica.estimators.refitting import refits
-from neuromvica.stats.chance import LEVEL, stability_draws
+from neuromvica.stats.chance import stability_level
 from neuromvica.stats.folds import matching, mean_response
 
 STABLE = 0.7
@@ -94,5 +94,5 @@ def _compare(
         weights = torch.linalg.solve(design.mT @ design + ridge, design.mT @ missed)
         predicted += others @ weights * fold.test[:, None]
     spanned = average(own * standardise(predicted, seen), seen).mean(0)
-    chance = stability_draws(own[0], second, response, seen).quantile(LEVEL, 0, keepdim=True)
+    chance = stability_level(own[0], second, response, seen)[None]
     return torch.cat([average(own[0] * own[1], seen), spanned, chance])

@@ -38,7 +38,6 @@ def render(
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters |= drawing.FILTERS | wording.FILTERS | {"component": component_name}
     return environment.get_template("page.html").render(

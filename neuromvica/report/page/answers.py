@@ -47,8 +47,8 @@ def _found(result: Result) -> Answer:
     return Answer(
         "Yes",
         f"On held-out data, {component_name(best['component'])} correlates at {isc} between {who} "
-        f"(95% interval {low} to {high}; corrected p {'= ' * p[0].isdigit()}{p}). Chance reaches "
-        f"{chance}.",
+        f"(95% interval {low} to {high}; corrected p {'= ' * p[0].isdigit()}{p}). The chance "
+        f"level is {chance}.",
         "good",
     )
 
@@ -117,7 +117,7 @@ def _baselines(result: Result) -> Answer:
         )
     first, simple = result.rows[0], baselines(result.table("metrics"))
     if not simple:
-        return Answer("No baseline applies", "They need features that all subjects have in common.")
+        return Answer("No baseline applies", "They need features that are pooled over subjects.")
     listed = [f"{name} {number(isc)}" for name, isc in simple.items()]
     if math.isfinite(wrong := first.get("wrong_person_r", math.nan)):
         listed.append(f"the wrong person's recording {number(wrong)}")
@@ -154,7 +154,11 @@ def _subjects(result: Result) -> Answer:
     note = f" On loading, data of {names} were left out." * bool(left_out)
     if suspects := result.suspects:
         reasons = series((f"{name} {why}" for name, why in suspects.items()), 3)
-        return Answer(f"{len(suspects)} of {n}", f"{reasons}. The fit includes them.{note}", "bad")
+        return Answer(
+            f"{len(suspects)} of {n}",
+            f"{reasons}. No subject was removed from the fit for this.{note}",
+            "bad",
+        )
     if not any(row["significant"] for row in result.rows):
         return Answer("Cannot tell", f"Subjects are judged by significant components.{note}")
     if n == 1:

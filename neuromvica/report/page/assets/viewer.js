@@ -113,14 +113,18 @@ function paint(pane, colours) {
     pen.fillRect(0, Math.floor(cursor[1]), width, 1);
   }
   pen.font = "bold 15px sans-serif";
-  [...pane.sides].forEach((side, end) => pen.fillText(side, end ? width - 16 : 5, 18));
+  pen.strokeStyle = "white";
+  pen.lineWidth = 3;
+  [...pane.sides].forEach((side, end) => {
+    for (const draw of [pen.strokeText, pen.fillText]) draw.call(pen, side, end ? width - 16 : 5, 18);
+  });
 }
 
 function addCanvas(pane, parent, redraw) {
   const canvas = (pane.canvas = parent.appendChild(document.createElement("canvas")));
   [canvas.width, canvas.height] = pane.size;
   Object.assign(canvas, { tabIndex: 0, role: "application", ariaLabel: pane.name });
-  canvas.style.flex = `${pane.size[0]} 1 ${pane.size[0] * 0.6}px`;
+  canvas.style.flex = `${pane.size[0]} 1 ${pane.size[0] * 0.5}px`;
   canvas.style.maxWidth = `${pane.size[0]}px`;
   canvas.onpointerdown = canvas.onpointermove = (event) => {
     if (event.buttons !== 1) return;
