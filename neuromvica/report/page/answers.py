@@ -39,7 +39,7 @@ def _found(result: Result) -> Answer:
         return Answer("Not tested", note, "caution")
     best = next((row for row in result.rows if row["significant"]), None)
     if best is None:
-        note = f"No component agrees between {between} beyond chance. Take the maps to be noise."
+        note = f"No component agrees between {between} beyond chance, so the maps may be noise."
         return Answer("No", note, "bad")
     isc, low, high, chance = (number(best[f"isc_{x}"]) for x in ("heldout", "low", "high", "null"))
     who = between if result.views.joined else "a subject and the mean of the others"
