@@ -1,6 +1,6 @@
 """What each figure reaches by chance in one study of twenty: its level when timing is broken."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from scipy.stats import norm
@@ -44,14 +44,12 @@ def stability_level(own: Tensor, other: Tensor, response: Tensor, seen: Tensor) 
     return chance_level(correlation, other)
 
 
-def explained_level(summary: Summary, widths: Sequence[int], folds: OutOfFold) -> Tensor:
+def explained_level(summary: Summary, folds: OutOfFold) -> Tensor:
     """(k,) for the variance explained, which is made of products between blocks of time."""
     tests = [split.test for split in folds.splits]
     counts = torch.stack([folds.present[:, test].sum((1, 2)) for test in tests])
     pairs = counts.sum(0).square() - counts.square().sum(0)
-    # A summary on leading axes no longer knows how many features there were.
-    features = pairs.new_tensor(widths) if summary.axes else summary.widths
-    weights = (pairs > 0) / (pairs * features * (pairs > 0).sum() + TINY)
+    weights = (pairs > 0) / (pairs * summary.widths * (pairs > 0).sum() + TINY)
     explained = (_from_grams if summary.is_gram else _from_columns)(summary.data, weights, tests)
     courses = standardise(*mean_response(folds.aligned, folds.present))
     return chance_level(explained, courses).clamp(0, 1)

@@ -183,7 +183,7 @@ def _evaluate(
         *map(_array, (*isc_interval(folds.matched, folds.present), z, p, p <= ALPHA)),
         *map(_array, (found.explained, stable.component, stable.subspace)),
         verdicts(stable, p <= ALPHA),
-        *map(_array, (isc_level, explained_level(summary, data.widths, folds), stable.chance)),
+        *map(_array, (isc_level, explained_level(summary, folds), stable.chance)),
     ]
     record |= {"folds": len(folds.splits), "fold_variance": FOLD_VARIANCE, "halves": stable.over}
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)) | more)

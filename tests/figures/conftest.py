@@ -60,6 +60,10 @@ class Writer:
         events = "\n".join(["onset\tduration\ttrial_type", *rows])
         (self.root / "task-film_events.tsv").write_text(events)
 
+    def unusable_events(self):
+        self.parcels()
+        (self.root / "task-film_events.tsv").write_text("onset\tduration\n5\t-3\n")
+
     def cifti(self, size=32_492, parcellated=False):
         sides = [
             cifti2.BrainModelAxis.from_surface(np.arange(0, size, 16), size, f"Cortex{side}")
@@ -99,6 +103,7 @@ STUDIES = {
     "nothing": (6, Writer.parcels, {"task": "rest", "n_components": "auto", "mixing": "auto"}),
     "noise": (6, Writer.parcels, {"task": "rest", "negative_control": "film"}),
     "untested": (3, Writer.parcels, {"task": "film", "permutations": 0}),
+    "bad events": (2, Writer.unusable_events, {"task": "film", "permutations": 0}),
     "dense": (2, Writer.cifti, {"permutations": 0}),
     "parcellated": (2, lambda x: x.cifti(parcellated=True), {"permutations": 0}),
     "unknown mesh": (2, lambda x: x.cifti(2000), {"permutations": 0}),

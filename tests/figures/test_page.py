@@ -66,6 +66,7 @@ def test_the_first_screen_answers_truthfully(analysed, name, expected):
         ("las", ["at least 6 subjects", "No confounds were"], ["dark line", "Nichols"]),
         ("own", ["these are sub-1's own", "no template"], ["fsaverage", "common to all"]),
         ("untested", ["No statistical test", "not held out", "first event types"], ["Westfall"]),
+        ("bad events", ["Time course"], ["event types"]),
         ("nothing", ["no component was extracted", "Model order."], ["Viewer", "Haufe"]),
         ("eeg", ["wrong person", "Holm, S.", "Weights, EEG", "from 0 to 12 s"], ["Nastase"]),
         ("nonlinear", ["Jacobian", "were kept", "Training."], ["linear model was kept"]),

@@ -6,7 +6,7 @@ import torch
 
 from neuromvica import MultiViewICA, evaluate
 from neuromvica.core.splits import Clock
-from neuromvica.core.summary import Summary, summarise
+from neuromvica.core.summary import CommonBasis, Summary
 from neuromvica.stats import annotate, lag_curves
 from neuromvica.stats.baselines import baselines
 from neuromvica.stats.chance import explained_level
@@ -49,7 +49,7 @@ def test_chance_explains_as_much_of_gram_matrices_as_of_their_data():
     splits = Clock(torch.zeros(90), present[0, :, 0] > 0, 0).folds()
     folds, widths = OutOfFold(courses, courses, present, splits), torch.full((3,), 50.0)
     plain, gram = (
-        explained_level(Summary(values, values is not data, widths, None, None), [50] * 3, folds)
+        explained_level(Summary(values, values is not data, widths, None, None), folds)
         for values in (data, data @ data.mT)
     )
     # A product between blocks has deviation (2 / (pairs of samples * features)) ** 0.5.
@@ -85,14 +85,16 @@ def test_baselines_are_what_their_names_say(study):
     assert low < high and (low + high) / 2 == pytest.approx(lead[0] - lead[1], abs=1e-4)
 
 
-def test_baselines_of_wide_noise_are_held_out(study):
-    views = torch.from_numpy(study(6, 200, 0, 600)[2]).float()
-    present = torch.ones(6, 200, 1)
-    summary = summarise(views, present, [600] * 6, torch.arange(600.0)[:, None])
+def test_baselines_on_blocks_of_noise_are_held_out(study):
+    views = torch.from_numpy(study(6, 200, 0, 300)[2]).float()
+    present, blocks = torch.ones(6, 200, 1), torch.arange(300)
+    axes = torch.linalg.eigh(views.flatten(0, 1).T.cov())[1]
+    basis = CommonBasis(blocks, torch.ones(300), axes)
+    summary = Summary(views, False, torch.full((6,), 300.0), views @ axes, basis)
     splits = Clock(torch.zeros(200), present[0, :, 0] > 0, 3).folds()
     found = baselines(summary, present, OutOfFold(views, views, present, splits))["baselines"]
-    # On all of the time, the best of so many features would reach about .3.
-    assert max(found["best_feature_isc"], found["group_pca_isc"]) < 0.12
+    seen = max(map(mean_isc, views.permute(2, 0, 1).numpy()))
+    assert max(found["best_feature_isc"], found["group_pca_isc"]) < seen / 2
     assert found["global_signal_isc"] == pytest.approx(mean_isc(views.mean(2).numpy()), abs=0.05)
 
 

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -98,6 +97,5 @@ class Figures:
         with suppress(InputError, OSError), warnings.catch_warnings(action="ignore"):
             if asked is not None:
                 return load_regressors(views, asked)
-            # Only the labels say whose files are read.
-            return load_regressors(replace(views, labels=views.labels[:_EVENT_SUBJECTS]), "events")
+            return load_regressors(views[:_EVENT_SUBJECTS], "events")
         return None
