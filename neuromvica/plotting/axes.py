@@ -37,7 +37,8 @@ def draw(figure: Chart | Picture, ax: "Axes | None") -> "Axes":
 def _chart(chart: Chart, ax: "Axes") -> None:
     x, y = chart.x, chart.y
     if chart.image is not None:
-        ax.imshow(chart.image, extent=(x.low, x.high, y.low, y.high), aspect="auto")
+        extent = x.low, x.high, y.low, y.high
+        ax.imshow(chart.image, extent=extent, aspect="auto", interpolation="nearest")
     drawn = {mark.label: _mark(mark, ax) for mark in chart.marks}
     for side, axis in ((ax.xaxis, x), (ax.yaxis, y)):
         side.set_label_text(axis.label, parse_math=False)

@@ -10,7 +10,7 @@ from neuromvica.plotting.anatomy import Anatomy, Volume
 from neuromvica.plotting.chart import BLUE, RED, Axis, Chart, Mark, Picture, Scale, strokes
 from neuromvica.plotting.templates import FSAVERAGE, fsaverage, mni_template, rendering
 
-WEIGHT = "Data units per s.d. of the component"
+WEIGHT = "Weight (data units per s.d.)"
 SILHOUETTE = 228  # the grey of analysed voxels that have no template behind them
 _ROWS, _COLUMNS = 2, 4
 _TILE, _LABEL, _GAP = 220, 26, 3  # pixels of a slice, of the room below it, and of that beside it

@@ -92,7 +92,8 @@ def training(stage: Mapping[str, Any]) -> Chart:
 
 
 def _subject_axis(names: Any) -> Axis:
-    return Axis.of_names("Subject", [str(name).removeprefix("sub-") for name in names], 10)
+    labels = [str(name).removeprefix("sub-") for name in names]
+    return Axis.of_names("Subject", labels, max(40 // (max(map(len, labels)) + 1), 2))
 
 
 def subject_quality(subjects: pd.DataFrame, suspects: Iterable[str]) -> Chart:
@@ -136,7 +137,7 @@ def segments(views: Views) -> Chart:
     keys = [*zip(named, PALETTE, strict=False), *[("Not used", PALE)] * bool((codes == 1).any())]
     return Chart(
         Axis("Time in the subject's own runs (s)", 0, max(totals.values())),
-        Axis.of_names("", views.labels, 12).reversed(),
+        Axis.of_names("", views.labels, 8).reversed(),
         [
             *(Mark("band", [], [], colour, name) for name, colour in keys),
             *[replace(gaps, x=gaps.y, y=gaps.x)] * (len(codes) <= _ROWS_APART),

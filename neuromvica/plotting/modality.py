@@ -84,7 +84,7 @@ def _head(points: np.ndarray) -> tuple[Sheet, np.ndarray]:
     nearest = cdist(pixels.reshape(-1, 2), flat).min(1).reshape(radius.shape)
     gaps = cdist(flat, flat)
     spacing = np.median(np.where(gaps > 1e-6, gaps, np.inf).min(1))
-    filled = (radius < 1) & (nearest < max(1.2 * spacing, 0.15))
+    filled = (radius < 1) & (nearest < max(1.6 * spacing, 0.15))
     nose = np.where(radius > 1, np.abs(up + np.abs(across) - 1.13) + (up < 0.9), 1)
     dots = nearest * (0.7 if len(points) < 100 else 1.5)
     ink = np.minimum.reduce([np.abs(radius - 1), nose, dots]) / step

@@ -1,7 +1,10 @@
 """Small studies in each format, analysed once for the plotting, page and browser tests."""
 
+import re
+import shutil
 import warnings
 from functools import cache
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -9,12 +12,14 @@ import pytest
 from nibabel import cifti2
 from scipy.signal import lfilter
 
-from neuromvica import analyze
+from neuromvica import Options, analyze
 
 LENGTH = 120
 HOSTILE = '</script><img src=x onerror="alert(1)">$\\nope{$ & {{7*7}}'
 QUICK = {"n_components": 2, "mixing": "linear", "permutations": 40, "verbose": False}
+TRAINED = {"mixing": "nonlinear", "options": Options(max_steps=40), "permutations": 0}
 GRID = np.array([[12.0, 0, 0, -66], [0, 12, 0, -100], [0, 0, 12, -40], [0, 0, 0, 1]])
+ELECTRODES = ("O1", "O2", "F3", "F4")
 SHAPE = (12, 14, 10)
 
 
@@ -82,6 +87,14 @@ class Writer:
         for path, values in self.runs(f"space-fsLR_{ending}.nii", left, right):
             nib.Cifti2Image(values, (cifti2.SeriesAxis(0, 2, LENGTH), axis)).to_filename(path)
 
+    def named_electrodes(self):
+        shutil.copytree(
+            Path(__file__).parents[2] / "bids_examples/eeg", self.root, dirs_exist_ok=True
+        )
+        for path in [*self.root.rglob("*_channels.tsv"), *self.root.rglob("*.vhdr")]:
+            text = path.read_text("utf-8")
+            path.write_text(re.sub(r"\bE(\d)", lambda n: ELECTRODES[int(n[1]) - 1], text), "utf-8")
+
     def gifti(self):
         left, right = np.eye(2, 2).repeat(10_242, 1) * (np.arange(20_484) % 10_242 > 7000)
         for path, values in self.runs("hemi-{}_space-fsaverage5_bold.func.gii", left, right):
@@ -94,7 +107,7 @@ STUDIES = {
     "ras": (6, Writer.volumes, {}),
     "las": (3, lambda x: x.volumes(flip=True), {}),
     "own": (3, lambda x: x.volumes("T1w"), {}),
-    "other": (2, lambda x: x.volumes("MNIInfant"), {}),
+    "other": (2, lambda x: x.volumes("MNIInfant"), {"permutations": 0}),
     "parcels": (
         8,
         lambda x: x.parcels(idle=[8]),
@@ -107,6 +120,7 @@ STUDIES = {
     "dense": (2, Writer.cifti, {"permutations": 0}),
     "parcellated": (2, lambda x: x.cifti(parcellated=True), {"permutations": 0}),
     "unknown mesh": (2, lambda x: x.cifti(2000), {"permutations": 0}),
+    "scalp": (3, Writer.named_electrodes, {"task": "movie", "pair": "eeg", "permutations": 0}),
     "gifti": (2, Writer.gifti, {"permutations": 0}),
 }
 
@@ -118,7 +132,7 @@ def analysed(tmp_path_factory, pytestconfig):
     @cache
     def run(name):
         root = pytestconfig.rootpath / "bids_examples" / name
-        settings = {"eeg": {"pair": "eeg"}, "nonlinear": {"mixing": "nonlinear"}}.get(name)
+        settings = {"eeg": {"pair": "eeg"}, "nonlinear": TRAINED}.get(name)
         if name in STUDIES:
             root = tmp_path_factory.mktemp("study") / "it's a <b>$study; true"
             root.mkdir()

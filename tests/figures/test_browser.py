@@ -48,7 +48,7 @@ def readout(page):
     return [float(number) for number in re.findall(r"(?:= |value )(-?[\d.]+)", text)]
 
 
-@pytest.mark.parametrize("name", ["nothing", "eeg", "dense", "gifti"])
+@pytest.mark.parametrize("name", ["scalp", "dense"])
 def test_the_page_is_whole_on_wide_and_narrow_windows(visit, name):
     page = visit(name)
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")

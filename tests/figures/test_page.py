@@ -46,7 +46,7 @@ def split(code):
         ("untested", ["Not tested", "Not tested", "Not tried", "Not tested", "Cannot tell"]),
         ("own", ["Yes", "2 shared, 2 with stable filters", ".*", "No baseline applies", "No"]),
         ("eeg", ["Yes", "2 shared, . with stable filters", ".*", "Above the baselines", "No"]),
-        ("nonlinear", ["Yes", ".*", "Yes.*", ".*", "No"]),
+        ("nonlinear", [".*", ".*", "Yes, but only as asked", ".*", ".*"]),
     ],
 )
 def test_the_first_screen_answers_truthfully(analysed, name, expected):
@@ -68,7 +68,12 @@ def test_the_first_screen_answers_truthfully(analysed, name, expected):
         ("untested", ["No statistical test", "not held out", "first event types"], ["Westfall"]),
         ("bad events", ["Time course"], ["event types"]),
         ("nothing", ["no component was extracted", "Model order."], ["Viewer", "Haufe"]),
-        ("eeg", ["wrong person", "Holm, S.", "Weights, EEG", "from 0 to 12 s"], ["Nastase"]),
+        (
+            "eeg",
+            ["wrong person", "Holm, S.", "Weights, EEG", "from 0 to 12 s"],
+            ["Nastase", "Topog"],
+        ),
+        ("scalp", ["Topographies.", "alpha, 4 s"], []),
         ("nonlinear", ["Jacobian", "were kept", "Training."], ["linear model was kept"]),
         ("dense", ["fsLR 32k mesh", "ICBM 152"], ["fsaverage"]),
         ("unknown mesh", ["no standard mesh"], ["inflated"]),

@@ -88,15 +88,15 @@ class Electrodes:
         import mne
 
         info = self.raw.info.copy()
-        if self.kind == "eeg" and info.get_montage() is None:
+        if self.kind == "eeg" and not _placed(info):
             name = next(x for x in mne.channels.get_builtin_montages() if x.endswith("_1005"))
-            with _reading(self.path), suppress(ValueError):  # names may differ only in their case
+            with suppress(InputError), _reading(self.path):  # only a picture depends on it
                 info.set_montage(name, match_case=False, on_missing="ignore")
         centre = 0 if self.kind == "meg" else np.array(_HEAD_CENTRE)
         return {
             name.rpartition(" ")[0] if self.kind == "nirs" else name: place - centre
-            for name, place in ((x["ch_name"], x["loc"][:3]) for x in info["chs"])
-            if self.kind != "ieeg" and np.isfinite(place).all() and place.any()
+            for name, place in _placed(info).items()
+            if self.kind != "ieeg"
         }
 
     def _good(self, raw: Any, types: tuple[str, ...]) -> list[str]:
@@ -145,6 +145,11 @@ class Electrodes:
         channels = self._good(raw, ("hbo", "hbr"))
         names = [(name.rpartition(" ")[0], name.rpartition(" ")[2]) for name in channels]
         return Trace(names, 1e6 * raw.get_data(channels).T, raw.info["sfreq"], 0.0)
+
+
+def _placed(info: Any) -> dict[str, np.ndarray]:
+    places = {channel["ch_name"]: channel["loc"][:3] for channel in info["chs"]}
+    return {name: x for name, x in places.items() if np.isfinite(x).all() and x.any()}
 
 
 def _annotations(raw: Any) -> dict[str, np.ndarray]:
