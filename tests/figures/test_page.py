@@ -5,6 +5,7 @@ import re
 import shlex
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +14,7 @@ from neuromvica import Options
 from neuromvica.cli import main
 from neuromvica.plotting.chart import Axis
 from neuromvica.report.page.command import reproduction
-from neuromvica.report.page.drawing import ticks
+from neuromvica.report.page.drawing import data_url, ticks
 from neuromvica.report.page.wording import p_value, stability
 
 pytestmark = pytest.mark.filterwarnings("ignore::neuromvica.errors.NeuromvicaWarning")
@@ -103,6 +104,11 @@ def test_settings_that_the_command_lacks_give_a_python_call(monkeypatch, hostile
     monkeypatch.setattr("neuromvica.analyze", lambda *a, **k: calls.append((a, k)))
     exec(code, {})
     assert language == "python" and calls == [(("in", "reproduced"), asked | {"options": options})]
+
+
+def test_even_pictures_of_noise_leave_room_for_twenty_components():
+    noise = np.random.default_rng(0).integers(256, size=(480, 700, 3), dtype=np.uint8)
+    assert 2 * 20 * len(data_url(noise, smooth=True)) < 12e6
 
 
 @QUICK

@@ -10,13 +10,19 @@ from PIL import Image
 from neuromvica.plotting.chart import Axis, Chart, Mark
 
 WIDTH, HEIGHT = 3000, 500  # the units of a path, which the page stretches to fit
+_PNG: dict[str, Any] = {"format": "png", "compress_level": 3}
+# Noisy maps of small voxels take the second, so that the page's size has a bound.
+_JPEG = [{"format": "jpeg", "quality": 88, "subsampling": 0}, {"format": "jpeg", "quality": 75}]
+_MOST_BYTES = 160_000
 
 
 def data_url(image: np.ndarray, smooth: bool = False) -> str:
     """(rows, columns, 3) bytes as a PNG, or as a JPEG if they are `smooth`."""
-    kind, file = "jpeg" if smooth else "png", BytesIO()
-    Image.fromarray(image).save(file, kind, quality=88, subsampling=0, compress_level=3)
-    return f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}"
+    for settings in _JPEG if smooth else [_PNG]:
+        Image.fromarray(image).save(file := BytesIO(), **settings)
+        if file.tell() <= _MOST_BYTES:
+            break
+    return f"data:image/{settings['format']};base64,{b64encode(file.getvalue()).decode()}"
 
 
 def ticks(axis: Axis) -> list[tuple[float, str]]:
