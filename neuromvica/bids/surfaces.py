@@ -23,7 +23,7 @@ def open_cifti(files: list[BidsFile]) -> list[Recording]:
     for file in files:
         series = open_series(file.path)
         space = space or CiftiSpace("+".join(["CIFTI", *entities.values()]), series.axis, entities)
-        if series.axis != space.axis:
+        if series.axis is not space.axis and series.axis != space.axis:
             raise InputError(
                 f"{file.path} has {len(series.axis)} columns, which are not the {len(space.axis)} "
                 f"of {files[0].path.name}. Bring all series to the same grayordinates or parcels."

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from neuromvica.core.moments import TINY
+from neuromvica.core.products import chunk_size
 
 _PEAK = 0.04  # squared width of the sharpest peak that the density can have
 _DAMPING = 25.0  # in samples
@@ -42,21 +43,16 @@ class Density:
         chance would give in `n_independent` samples. A component that is still a mixture, and
         so looks Gaussian, thereby keeps a pull towards the sources.
         """
-        u = _unit(values).T[:, None].float().contiguous()
-        wide, sharp = (u * u + 1).sqrt(), (u * u + _PEAK).sqrt()
-        scores = torch.cat([u / wide, u / sharp, wide + u * u / wide], 1)
-        slopes = torch.cat([1 / wide**3, _PEAK / sharp**3, u * (2 * u * u + 3) / wide**3], 1)
-        # Stein's identity: these have zero mean if, and only if, the terms add nothing.
-        linear = (scores * u).mean(-1, keepdim=True)
-        scores = scores - scores.mean(-1, keepdim=True) - linear * u
-        stein = slopes - linear - u * scores
-        signal = stein.mean(-1, keepdim=True)
-        stein, signal = stein - signal, signal.to(values.dtype)
+        rows = _unit(values).T[:, None].float().contiguous()
+        parts = [
+            _stein_moments(part)
+            for part in rows.split(max(1, chunk_size(rows) // (8 * len(values))))
+        ]
+        signal, variance, spread = (torch.cat(x).to(values.dtype) for x in zip(*parts, strict=True))
         floor = 1e-6 * torch.eye(3).to(values)
-        chance = ((stein @ stein.mT).to(values.dtype) / u.shape[-1] + floor) / n_independent
-        spread = (scores @ scores.mT).to(values.dtype) / u.shape[-1]
+        chance = (variance + floor) / n_independent
         typical = signal.median(0).values * signal.new_tensor([[1.0], [1.0], [0.0]])
-        typical = _shrink(typical, chance.mean(0) / len(u))
+        typical = _shrink(typical, chance.mean(0) / len(rows))
         signal = typical + _shrink(signal - typical, chance)
         weights = torch.linalg.solve(spread + _DAMPING * chance + floor, signal)
         return cls(weights[..., 0].T, 1 + (weights * signal).sum((1, 2)))
@@ -68,6 +64,22 @@ class Density:
         tails, peak, skew = self.weights
         terms = (square + 1).sqrt() * torch.addcmul(tails, skew, u) + peak * (square + _PEAK).sqrt()
         return terms.sum() / len(u)
+
+
+def _stein_moments(u: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For (k, 1, samples) values, the mean and covariance of the terms' Stein functions, and the
+    covariance of their scores."""
+    square = u * u
+    wide, sharp = (square + 1).rsqrt_(), (square + _PEAK).rsqrt_()
+    scores = torch.cat([u * wide, u * sharp, (2 * square + 1).mul_(wide)], 1)
+    wide, sharp = wide.pow_(3), sharp.pow_(3)
+    slopes = torch.cat([wide, sharp.mul_(_PEAK), square.mul_(2).add_(3).mul_(u).mul_(wide)], 1)
+    # Stein's identity: these have zero mean if, and only if, the terms add nothing.
+    linear = scores @ u.mT / u.shape[-1]
+    scores.sub_(scores.mean(-1, keepdim=True)).addcmul_(linear, u, value=-1)
+    stein = slopes.sub_(linear).addcmul_(u, scores, value=-1)
+    stein -= (signal := stein.mean(-1, keepdim=True))
+    return signal, stein @ stein.mT / u.shape[-1], scores @ scores.mT / u.shape[-1]
 
 
 def _unit(values: Tensor) -> Tensor:

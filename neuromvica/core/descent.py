@@ -31,14 +31,16 @@ def minimise(
     a hundred times that, as happens along directions that the data leave undetermined.
     """
 
-    def evaluate(at: State) -> tuple[float, Tensor]:
+    def evaluate(at: State) -> tuple[float, Callable[[], Tensor]]:
+        """The cost, and what gives its gradient. A step that is refused needs none."""
         step = torch.zeros_like(size, requires_grad=True)
         with torch.enable_grad():
             value = cost(move(at, step))
-        return value.item(), torch.autograd.grad(value, step)[0]
+        return value.item(), lambda: torch.autograd.grad(value, step)[0]
 
     history: deque[tuple[Tensor, Tensor]] = deque(maxlen=_HISTORY)
-    value, gradient = evaluate(state)
+    value, differentiate = evaluate(state)
+    gradient = differentiate()
     recent: deque[float] = deque(maxlen=_PATIENCE)
     for iteration in range(max_iterations):
         recent.append(value)
@@ -56,7 +58,7 @@ def minimise(
         step = -direction / direction.abs().max().clamp_min(1)
         for _ in range(_HALVINGS):
             trial = move(state, step)
-            trial_value, trial_gradient = evaluate(trial)
+            trial_value, differentiate = evaluate(trial)
             if trial_value < value:
                 break
             step = step / 2
@@ -65,6 +67,7 @@ def minimise(
                 return state, iteration, math.isfinite(value)
             history.clear()
             continue
+        trial_gradient = differentiate()
         if step @ (trial_gradient - gradient) > 0:
             history.append((step, trial_gradient - gradient))
         state, value, gradient = trial, trial_value, trial_gradient

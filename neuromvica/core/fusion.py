@@ -31,10 +31,13 @@ class Fusion:
         typical = (table.sum((1, 2)) / known.sum((1, 2))).clamp_min(_MIN_LOADING**2).sqrt()
         loadings = typical[:, None].expand(-1, n_views).minimum(limit)
         if n_views > 2:
-            for _ in range(100):
+            for done in range(1, 101):
                 strength = (known @ loadings.square()[..., None])[..., 0] + TINY
                 fitted = (table @ loadings[..., None])[..., 0] / strength
+                last = loadings
                 loadings = ((loadings + fitted) / 2).clamp_min(_MIN_LOADING).minimum(limit)
+                if done % 5 == 0 and ((loadings - last).abs() < 1e-5 * (1 - loadings)).all():
+                    break
             fisher = loadings.atanh()
             middle = fisher.mean(1, keepdim=True)
             chance = (1 + 1 / strength) / n_independent.clamp_min(1)

@@ -2,21 +2,25 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from neuromvica.core.moments import TINY, average, standardise
+from neuromvica.core.products import argsort
 
 N_PARAMETERS = 4  # beyond those of independence
 
 
 def gaussian_scores(values: Tensor, present: Tensor) -> Tensor:
     """Replace each component's values by the Gaussian quantiles of their ranks."""
-    ordered, order = values.masked_fill(present == 0, torch.inf).mT.sort()
+    rows = values.masked_fill(present == 0, torch.inf).mT.contiguous()
+    ordered = rows.gather(-1, order := argsort(rows))
+    places = torch.arange(values.shape[1], device=values.device)
+    shares = ((places + 0.5) / present.sum(1, keepdim=True).clamp_min(1)).to(values.dtype)
+    quantiles = torch.special.ndtri(torch.where(shares < 1, shares, 0.5)).expand_as(ordered)
     # Equal values share a rank: ranking them by time would look like shared signal.
-    places = torch.arange(values.shape[1], device=values.device, dtype=values.dtype)
-    first = (places * (ordered != ordered.roll(1, -1))).cummax(-1)[0]
-    ranks = torch.empty_like(first).scatter_(-1, order, first + 0.5).mT
-    share = torch.where(present > 0, ranks / present.sum(1, keepdim=True).clamp_min(1), 0.5)
-    return standardise(torch.special.ndtri(share), present)
+    if (tied := (ordered[..., 1:] == ordered[..., :-1]) & ordered[..., 1:].isfinite()).any():
+        quantiles = quantiles.gather(-1, (places * ~pad(tied, (1, 0))).cummax(-1)[0])
+    return standardise(torch.empty_like(rows).scatter_(-1, order, quantiles).mT, present)
 
 
 def pointwise_information(own: Tensor, partner: Tensor, present: Tensor) -> Tensor:

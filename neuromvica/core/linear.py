@@ -1,5 +1,6 @@
 """Stage B: linear unmixing by maximum likelihood."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -76,6 +77,12 @@ def unmix(
 def _maximise(
     views: Tensor, present: Tensor, memory: int, tied: bool, precise: bool, maps: Tensor | None
 ) -> Unmixing:
+    return list(_rounds(views, present, memory, tied, precise, maps))[-1]
+
+
+def _rounds(
+    views: Tensor, present: Tensor, memory: int, tied: bool, precise: bool, maps: Tensor | None
+) -> Iterator[Unmixing]:
     within = covariance(views, present)
     whitening = inverse_root(within.mean(0, keepdim=True) if tied else within)
     prior = None
@@ -97,21 +104,21 @@ def _maximise(
             tolerance * (1 + memory) / views.shape[1],
         )
         iterations += spent
-    return Unmixing(whitening @ state[0], iterations, converged, maps is not None)
+        yield Unmixing(whitening @ state[0], iterations, converged, maps is not None)
 
 
 def _time_objects(guided: Unmixing, views: Tensor, present: Tensor, memory: int) -> bool:
     """Whether time courses are clearly more independent without the prior, as when maps overlap."""
     counts, k = present.sum(0, keepdim=True), views.shape[-1]
-    mean, free = (
-        views.sum(0, keepdim=True) / counts,
-        _maximise(views, present, memory, True, False, None),
-    )
-    gain = negentropy(mean @ free.matrices, counts.sign()) - negentropy(
-        mean @ guided.matrices, counts.sign()
-    )
-    # By chance, this chi-square gains about 1 for each pair of components that may turn.
-    return float(2 * gain.sum() * mean.shape[1] / (1 + memory)) > k * (k - 1) + 6
+    mean = views.sum(0, keepdim=True) / counts
+    before = negentropy(mean @ guided.matrices, counts.sign()).sum()
+    for free in _rounds(views, present, memory, True, False, None):
+        gain = negentropy(mean @ free.matrices, counts.sign()).sum() - before
+        # By chance, this chi-square gains about 1 for each pair of components that may turn.
+        excess = float(2 * gain * mean.shape[1] / (1 + memory)) / (k * (k - 1) + 6)
+        if excess < 0.5:  # too far off for another round to matter
+            break
+    return excess > 1
 
 
 def _unmix_apart(views: Tensor, present: Tensor, memory: int, precise: bool) -> Unmixing:

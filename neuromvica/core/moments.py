@@ -57,15 +57,6 @@ def inverse_root(matrix: Tensor) -> Tensor:
     return vectors * gains.unsqueeze(-2) @ vectors.mT
 
 
-def whiten_in_order(values: Tensor, present: Tensor) -> Tensor:
-    """Give each view's components unit variance, less what its earlier components explain."""
-    centred = centre(values, present)
-    within = covariance(centred, present).double()
-    floor = (1e-5 * within.diagonal(0, -2, -1) + TINY**2).diag_embed()
-    factor = torch.linalg.cholesky(within + floor, upper=True)
-    return centred @ factor.inverse().to(values.dtype)
-
-
 def spread_out(samples: Tensor, limit: int) -> Tensor:
     """At most `limit` of some sample numbers, evenly spaced."""
     if len(samples) <= limit:

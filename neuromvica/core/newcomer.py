@@ -86,11 +86,11 @@ def by_regression(
         if math.isinf(penalty):
             return torch.ones_like(design[:1]), shared.new_zeros(summary.data.shape[-1], 1)
         gains = average(design * targets, train) / (average(design.square(), train) + TINY)
-        solve = ridge.solver(penalty, pooled=template is not None)
-        return gains, solve((targets - design * gains)[None])[0]
+        solve = ridge.solver([penalty], pooled=template is not None)
+        return gains, solve((targets - design * gains)[None, None])[0, 0]
 
     trains = [fold.train[:, None].to(both) for fold in folds]
-    ridges = [Ridge(summary, train[None]) for train in trains]
+    ridges = [Ridge(summary, train[None, None]) for train in trains]
 
     @cache
     def held_out(penalty: float) -> Tensor:
@@ -106,7 +106,7 @@ def by_regression(
     tried, penalty = climb(score, (4, 7, 10))
     if template is not None and score(math.inf) >= score(tried):
         tried = penalty = math.inf
-    gains, own = learn(Ridge(summary, both[None]), both, penalty)
+    gains, own = learn(Ridge(summary, both[None, None]), both, penalty)
     filters = start * gains + (view.values.T @ own if summary.is_gram else own)
     # The test uses choices made in advance, as the best of many would agree by chance.
     learnt, common = timing(torch.stack([held_out(1.0), held_out(math.inf)]), shared[None]).z

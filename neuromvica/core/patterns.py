@@ -24,7 +24,7 @@ def sampling_error(courses: Tensor, values: Tensor, rows: Tensor) -> Tensor:
     grams = torch.stack([s.T @ s for s, _ in blocks]).double()
     crosses = torch.stack([s.T @ x for s, x in blocks]).double()
     fits = torch.linalg.pinv(grams.sum(0) - grams, hermitian=True) @ (crosses.sum(0) - crosses)
-    return (fits.var(0, correction=0).mean(-1) * (_BLOCKS - 1)).to(values.dtype)
+    return ((fits - fits.mean(0)).square().mean((0, 2)) * (_BLOCKS - 1)).to(values.dtype)
 
 
 def towards_group(maps: Tensor, errors: Tensor, group: Tensor, varies: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """Decide how the views are reduced, and to how many dimensions."""
 
 from dataclasses import asdict, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import torch
@@ -10,8 +12,8 @@ from neuromvica.core.moments import centre, covariance, regress, standardise
 from neuromvica.core.pairing import Pairing, ReferencePairing
 from neuromvica.core.principal import Principal
 from neuromvica.core.reduction import Penalties, Reducer, Reduction
-from neuromvica.core.selection import Selector
-from neuromvica.core.settings import Progress, RankError, Settings
+from neuromvica.core.selection import Selector, Trials
+from neuromvica.core.settings import Progress, RankError, Settings, silent
 from neuromvica.core.splits import Clock, People, memory
 from neuromvica.core.summary import Summary
 
@@ -107,24 +109,23 @@ class Regressed(Plan):
             self._choose(settings, progress)
 
     def _choose(self, settings: Settings, progress: Progress) -> None:
-        selector = Selector(self.summary, self.present, self.clock, self.seed)
         limit = min(
             settings.max_components, most_components(self.summary, self.present, self.clock)
         )
         self.k = searched = settings.n_components or limit
-        self.penalties, evidence = selector.search(searched, progress)
+        selector = Selector(self.summary, self.present, self.clock, self.seed, searched)
+        self.penalties, evidence, self.folds = selector.search(searched, progress)
         self.record = {"method": "regression", "held_out": evidence.record()}
         if settings.n_components is None:
             self.k, self.record["most_components"] = evidence.n_shared, limit
             if 0 < self.k < searched:
-                self.penalties = selector.search(self.k, progress)[0]
+                self.penalties, _, self.folds = selector.search(self.k, progress)
         self.width = self.k
         self.record["penalties"] = {
             name: str(value) if value == torch.inf else value
             for name, value in asdict(self.penalties).items()
         }
         if self.k:
-            self.folds = selector.outputs(self.penalties, self.k)
             self._measure_memory(self.folds[0])
         self.splits = selector.folds
 
@@ -134,9 +135,8 @@ class Regressed(Plan):
         return int(self.clock.usable.sum()) / (1 + self.clock.memory) < 100 * self.k
 
     def pairing(self, train: Tensor) -> Pairing:
-        self.reduction = Reducer(self.summary, self.present, train, self.seed).fit(
-            self.penalties, self.k
-        )
+        reducer = Reducer(self.summary, self.present, train[None], self.seed)
+        (self.reduction,) = reducer.fit([self.penalties], self.k)
         outputs, present = self.reduction.outputs.double(), self.present.double()
         within = covariance(centre(outputs, present), present)
         scale = within.diagonal(0, 1, 2).add(1e-30).rsqrt()
@@ -144,7 +144,7 @@ class Regressed(Plan):
             (torch.linalg.eigvalsh(within * scale[:, None] * scale[..., None]) > 1e-8).sum(1),
             self.k,
         )
-        inputs, doubt = self.reduction.outputs, self.use_maps is None
+        inputs, doubt = self.reduction.outputs.contiguous(), self.use_maps is None
         maps = self.maps(inputs, train) if doubt or self.use_maps else None
         return Pairing([inputs], self.present, self.tied, maps=maps, doubt_maps=doubt)
 
@@ -153,7 +153,8 @@ class Regressed(Plan):
         if scores is None or not self.tied or scores.shape[-1] < 4 * self.k:
             return None
         present = self.present * train[:, None]
-        courses, group = (centre(x, present).sum(0) for x in (outputs, scores))
+        # The views' centred scores are summed one at a time, as they are large.
+        courses, group = centre(outputs, present).sum(0), reduce(add, map(centre, scores, present))
         maps = regress(courses, group).T
         return maps if basis is None else basis.on_blocks(maps)
 
@@ -245,8 +246,9 @@ def make_plan(
         if k == width:
             return Whitened(summary, present, clock, principal, k)
         white = Summary(principal.whiten(width).outputs, False, principal.ranks.float(), None, None)
-        evidence = Selector(white, present, clock, settings.seed).assess(
-            Penalties(None, 0.01), width
+        selector = Selector(white, present, clock, settings.seed, width)
+        evidence = Trials(selector, width, selector.reducers, silent).evidence(
+            Penalties(None, 0.01)
         )
         # Where more dimensions are shared than asked for, the rest may be functions of the first k.
         if k is None or evidence.n_shared <= k:

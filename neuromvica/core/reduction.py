@@ -1,21 +1,17 @@
 """Stage A: reduce each view to k dimensions, by a common filter plus the view's own correction."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from neuromvica.core.moments import (
-    centre,
-    mean_of_others,
-    paired,
-    regress,
-    whiten_in_order,
-)
-from neuromvica.core.products import outer_product
-from neuromvica.core.ridge import Ridge
+from neuromvica.core.common import Common
+from neuromvica.core.krylov import SPARE, block_krylov, leading, noise
+from neuromvica.core.moments import TINY, centre, covariance, mean_of_others, paired
+from neuromvica.core.ridge import Ridge, through
 from neuromvica.core.summary import Summary
 
 ROUGH, FINE = 3, 8  # alternations, for comparing penalties and for a fit that is kept
@@ -69,118 +65,113 @@ class Reduction:
 
 
 class Reducer:
-    """Fits reductions on the (time,) samples in `train`, reusing what penalties do not change."""
+    """Fits reductions on some (folds, time) masks of samples, reusing what penalties do not change.
 
-    def __init__(self, summary: Summary, present: Tensor, train: Tensor, seed: int) -> None:
+    Folds and penalties are fitted together, as small products would leave a GPU idle. See `Ridge`
+    for the shapes.
+    """
+
+    def __init__(self, summary: Summary, present: Tensor, trains: Tensor, seed: int) -> None:
         self.summary, self.seed = summary, seed
-        self.train = paired(present) * train[:, None]
+        self.train = paired(present)[:, None] * trains[..., None]
         self.ridge = Ridge(summary, self.train)
-        self._common_filters: dict[float, Tensor] = {}
         self._starts: dict[int, Tensor] = {}
 
-    def fit(self, penalties: Penalties, k: int, alternations: int = FINE) -> Reduction:
-        """Alternately regress each view on the whitened mean of the others."""
-        data, train = self.summary.data, self.train
-        common = scores = None
-        if penalties.common is None:
-            outputs = self._unpooled_start(k)
-        else:
-            common = self._common_filter(penalties.common)[:, :k]
-            outputs = scores = self._common_scores @ common
-        if math.isinf(penalties.individual):
-            return Reduction(outputs, common, data.new_zeros(len(data), data.shape[-1], k))
+    def fit(
+        self, penalties: Sequence[Penalties], k: int, alternations: int = FINE
+    ) -> list[Reduction]:
+        """Alternately regress each view on the whitened mean of the others.
 
-        solve = self.ridge.solver(penalties.individual, pooled=common is not None)
+        There is a result for each fold with the first penalties, then with the next. They must all
+        agree in whether they have a common filter, and a correction.
+        """
+        data, train = self.summary.data, self.train.repeat(1, len(penalties), 1, 1)
+        pooling = [x.common for x in penalties if x.common is not None]
+        common = self._common.filters(pooling, k, alternations <= ROUGH) if pooling else None
+        if common is None:
+            outputs = self._unpooled_start(k).mT.repeat(1, len(penalties), 1, 1).mT
+        else:
+            scores = outputs = self._common.apply(common)
+        if math.isinf(penalties[0].individual):
+            none = data.new_zeros(()).expand(*outputs.shape[:2], data.shape[-1], k)
+            return _reductions(outputs, common, none)
+
+        solve = self.ridge.solver([x.individual for x in penalties], pooled=bool(pooling))
         last, own = None, outputs.new_zeros(())
         # Few views swap their estimates back and forth, and momentum would make that grow.
-        momentum = (train.sum() / train.amax(0).sum() / 4 - 0.5).clamp(0, _MOMENTUM)
+        crowd = train.sum((0, 2), keepdim=True) / train.amax(0).sum(1, keepdim=True)
+        momentum = (crowd / 4 - 0.5).clamp(0, _MOMENTUM)
         for done in range(alternations):
             # Whitened in order and per view, or weak dimensions drift into copies of strong ones.
-            targets = whiten_in_order(mean_of_others(centre(outputs, train), train), train)
+            targets = _whiten_in_order(mean_of_others(centre(outputs, train), train), train)
             last, before = targets, last
             if before is not None:
-                targets = whiten_in_order(targets + momentum * (targets - before), train)
-            if scores is None:
+                targets = _whiten_in_order(before.lerp(targets, 1 + momentum), train)
+            if common is None:
                 individual = solve(targets)
-                outputs = data @ individual
-            else:
-                if done >= ROUGH and penalties.common is not None:
-                    common = self._common_fit(penalties.common, targets - own)
-                    scores = self._common_scores @ common
-                design = centre(scores, train)
-                gains = regress(design.flatten(0, 1), (targets - own).flatten(0, 1))
-                individual = solve(targets - design @ gains)
-                own = data @ individual
-                outputs = scores @ gains + own
+                outputs = through(data, individual)
+                continue
+            if done >= ROUGH:
+                common = self._common.regress(pooling, targets - own)
+                scores = self._common.apply(common)
+            design = centre(scores, train)
+            gains = _tied_regression(design, targets - own)
+            individual = solve(targets - _turn(design, gains))
+            own = through(data, individual)
+            outputs = _turn(scores, gains) + own
 
-        order = _leading(_between(centre(outputs, train)))
+        centred = centre(outputs, train)
+        total = centred.sum(0)
+        order = leading(total.mT @ total - (centred.mT @ centred).sum(0))
         common = None if common is None else common @ gains @ order
-        return Reduction(outputs @ order, common, individual @ order)
-
-    @property
-    def _common_scores(self) -> Tensor:
-        assert self.summary.common is not None
-        return self.summary.common
+        return _reductions(_turn(outputs, order), common, individual @ order)
 
     @cached_property
-    def _common_problem(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Pooled within-view variances and axes, and the between-view covariance on those axes."""
-        scores, train = self._common_scores, self.train
-        if self.summary.basis is None:
-            within = self.ridge.pooled()
-        else:
-            within = outer_product((scores * train).flatten(0, 1).T) / train.sum()
-        total = centre((scores * train).sum(0), train.amax(0))
-        variances, axes = torch.linalg.eigh(within)
-        between = axes.T @ (outer_product(total.T) / train.sum() - within) @ axes
-        return variances.clamp_min(0), axes, between
-
-    def _common_filter(self, penalty: float) -> Tensor:
-        """Filters in falling order of between-view over ridged within-view variance."""
-        if penalty not in self._common_filters:
-            variances, axes, between = self._common_problem
-            # Weak directions are the rough ones in space, and are penalised more than strong ones.
-            typical, scarcity = variances.mean(), self.train.numel() / self.train.sum()
-            ridge = penalty * scarcity * typical**2 / (variances + 1e-3 * typical)
-            gains = (variances + ridge).rsqrt()
-            self._common_filters[penalty] = (
-                axes * gains @ _leading(gains[:, None] * between * gains)
-            )
-        return self._common_filters[penalty]
-
-    def _common_fit(self, penalty: float, targets: Tensor) -> Tensor:
-        """Ridge regression on all views at once. The filters whiten the ridged covariance."""
-        filters = self._common_filter(penalty)
-        crosses = targets.flatten(0, 1).T @ self._common_scores.flatten(0, 1)
-        return filters @ (crosses @ filters).T / self.train.sum()
+    def _common(self) -> Common:
+        assert self.summary.common is not None
+        return Common(self.summary.common, self.train, self.ridge)
 
     def _unpooled_start(self, k: int) -> Tensor:
         """Ridge multiset CCA: the time courses that the views' regressions reproduce best."""
         if k not in self._starts:
-            solve = self.ridge.solver(1.0, pooled=False)
+            solve, train = self.ridge.solver([1.0], pooled=False), self.train
 
             def predict(courses: Tensor) -> Tensor:
-                return centre(self.summary.data @ solve(centre(courses, self.train)), self.train)
+                return centre(through(self.summary.data, solve(centre(courses, train))), train)
 
-            # Block Krylov iteration, since a time-by-time matrix may be too large to form.
-            n_samples = self.train.shape[1]
-            noise = torch.Generator().manual_seed(self.seed)
-            block = torch.randn(n_samples, k + 4, generator=noise).to(self.train)
-            block, basis, images = predict(block).sum(0), block[:, :0], block[:, :0]
-            for _ in range(max(1, min(_KRYLOV_DEPTH, len(self.ridge.rows) // (k + 4)))):
-                block = torch.linalg.qr(torch.cat([basis, block], 1))[0][:, basis.shape[1] :]
-                basis, block = torch.cat([basis, block], 1), predict(block).sum(0)
-                images = torch.cat([images, block], 1)
-            self._starts[k] = predict(
-                basis @ _leading((basis.T @ images).double())[:, :k].to(basis)
-            )
+            def times(courses: Tensor) -> Tensor:
+                return predict(courses.mT.contiguous().mT).sum(0)
+
+            depth = max(1, min(_KRYLOV_DEPTH, int(train.amax(0).sum(1).min()) // (k + SPARE)))
+            courses = block_krylov(times, times(noise(self.seed, train.shape[2], k, train)), depth)
+            self._starts[k] = predict(courses[..., :k])
         return self._starts[k]
 
 
-def _between(outputs: Tensor) -> Tensor:
-    total, stacked = outputs.sum(0), outputs.flatten(0, 1)
-    return total.T @ total - stacked.T @ stacked
+def _reductions(outputs: Tensor, common: Tensor | None, individual: Tensor) -> list[Reduction]:
+    return [
+        Reduction(outputs[:, fit], None if common is None else common[fit], individual[:, fit])
+        for fit in range(outputs.shape[1])
+    ]
 
 
-def _leading(symmetric: Tensor) -> Tensor:
-    return torch.linalg.eigh(symmetric)[1].flip(-1)
+def _turn(values: Tensor, matrices: Tensor) -> Tensor:
+    """``values @ matrices``, with time still last in memory."""
+    return (matrices.mT @ values.mT).mT
+
+
+def _whiten_in_order(values: Tensor, present: Tensor) -> Tensor:
+    """Give each view's components unit variance, less what its earlier components explain."""
+    centred = centre(values, present)
+    within = covariance(centred, present).double()
+    floor = (1e-5 * within.diagonal(0, -2, -1) + TINY**2).diag_embed()
+    factor = torch.linalg.cholesky(within + floor, upper=True)
+    return _turn(centred, factor.inverse().to(values.dtype))
+
+
+def _tied_regression(design: Tensor, targets: Tensor) -> Tensor:
+    """(fits, k, k) least-squares coefficients that are the same for all views."""
+    gram, crosses = ((design.mT @ x).double().sum(0) for x in (design, targets))
+    sizes = (gram.diagonal(0, 1, 2)[:, None] + TINY**2).rsqrt()
+    inverse = torch.linalg.pinv(gram * sizes * sizes.mT, rtol=1e-6, hermitian=True)
+    return (inverse * sizes * sizes.mT @ crosses).to(design.dtype)

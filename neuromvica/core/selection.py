@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from neuromvica.core.moments import TINY, centre, paired, standardise
-from neuromvica.core.reduction import FINE, ROUGH, Penalties, Reducer
+from neuromvica.core.reduction import ROUGH, Penalties, Reducer
 from neuromvica.core.settings import Progress
 from neuromvica.core.splits import Clock
 from neuromvica.core.summary import Summary
@@ -18,6 +18,10 @@ PENALTIES = tuple(10 ** (step / 2) for step in range(-7, 8))
 # Far above the usual 2 or 3, since folds share data and the penalties were chosen on them.
 Z_SHARED = 4.0
 _CLEARLY = 0.03  # the gain for which a common filter is given up, as it also steadies the fit
+_PLAIN = (
+    8.0  # a z score in one fold, beyond which that fold can rule out a fit with no common filter
+)
+_GPU_COPIES, _CPU_BATCH = 4, 2**27  # copies of a batch that must fit a card, and else its bytes
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Evidence:
         """The curves, as JSON values."""
         return {"correlation": self.correlation.tolist(), "z": self.z.tolist()}
 
-    @property
+    @cached_property
     def score(self) -> float:
         """What the penalties maximise. Dimensions near chance count less, as they add noise."""
         trust = self.correlation.abs() / (self.correlation.abs() + self.error)
@@ -82,44 +86,108 @@ def _agreement(outputs: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor
     return products, variances * length / (length - spent), (counts * (counts - 1)).sum()
 
 
-class Selector:
-    """Cross-validates reductions over the clock's folds."""
+class Trials:
+    """Rough reductions to k dimensions on some folds, and what they find on the held-out blocks."""
 
-    def __init__(self, summary: Summary, present: Tensor, clock: Clock, seed: int) -> None:
-        self.present, self.can_pool = present, summary.common is not None
-        self.folds, self.coincidence = clock.folds(), clock.coincidence
-        self.reducers = [Reducer(summary, present, fold.train, seed) for fold in self.folds]
+    def __init__(
+        self, selector: "Selector", k: int, reducers: Sequence[Reducer], progress: Progress
+    ) -> None:
+        self.selector, self.k, self.reducers, self.progress = selector, k, reducers, progress
+        self._found: dict[Penalties, Evidence] = {}
+        # The outputs are large, so only the best trial's are kept.
+        self._best: tuple[Penalties, list[Tensor]] | None = None
 
-    def outputs(self, penalties: Penalties, k: int, alternations: int = FINE) -> list[Tensor]:
+    def evidence(self, penalties: Penalties) -> Evidence:
+        """That of some penalties."""
+        self._try([penalties])
+        return self._found[penalties]
+
+    def outputs(self, penalties: Penalties) -> list[Tensor]:
         """Each fold's reduced views, at all samples."""
-        return [reducer.fit(penalties, k, alternations).outputs for reducer in self.reducers]
+        if self._best is not None and self._best[0] == penalties:
+            return self._best[1]
+        return self._fit([penalties])[0]
 
-    def assess(self, penalties: Penalties, k: int) -> Evidence:
-        """What the folds' reductions find on their held-out blocks."""
-        pairs = zip(self.outputs(penalties, k, ROUGH), self.folds, strict=True)
-        blocks = [(out[:, fold.test], self.present[:, fold.test]) for out, fold in pairs]
+    def climb(self, make: Callable[[float], Penalties], *starts: int) -> tuple[float, float]:
+        """See `climb`. `make` turns each of PENALTIES into those of a trial."""
+        if self.selector.in_one_batch:
+            self._try([make(penalty) for penalty in PENALTIES])
+        return climb(lambda penalty: self.evidence(make(penalty)).score, starts)
+
+    def _fit(self, batch: Sequence[Penalties]) -> list[list[Tensor]]:
+        self.progress("Choosing penalties on held-out time", len(self._found) / 16)
+        outputs: list[list[Tensor]] = [[] for _ in batch]
+        for reducer in self.reducers:
+            fits = reducer.fit(batch, self.k, ROUGH)
+            for index, fit in enumerate(fits):
+                outputs[index * len(batch) // len(fits)].append(fit.outputs)
+        return outputs
+
+    def _try(self, wanted: Sequence[Penalties]) -> None:
+        new = [penalties for penalties in wanted if penalties not in self._found]
+        for penalties, outputs in zip(new, self._fit(new) if new else (), strict=True):
+            self._found[penalties] = found = self.selector.judge(outputs)
+            if self._best is None or found.score > self._found[self._best[0]].score:
+                self._best = penalties, outputs
+
+
+class Selector:
+    """Cross-validates reductions to at most k dimensions over the clock's folds.
+
+    Attributes
+    ----------
+    in_one_batch
+        Whether to try all PENALTIES at once, which a GPU does in the time of a few. The same one
+        is chosen.
+    """
+
+    def __init__(self, summary: Summary, present: Tensor, clock: Clock, seed: int, k: int) -> None:
+        self.present, self.can_pool, data = present, summary.common is not None, summary.data
+        self.folds, self.coincidence = clock.folds(), clock.coincidence
+        self._reducer = partial(Reducer, summary, present, seed=seed)
+        # The bytes of the factors, and of a dozen sets of outputs of up to k dimensions.
+        size = 4 * len(self.folds) * len(data) * (data.shape[2] ** 2 + 12 * k * data.shape[1])
+        room = torch.cuda.mem_get_info(data.device)[0] / _GPU_COPIES if data.is_cuda else _CPU_BATCH
+        self.in_one_batch = data.is_cuda and len(PENALTIES) * size < room
+        trains = torch.stack([fold.train for fold in self.folds])
+        self.reducers = [*map(self._reducer, trains.split(len(trains) if size < room else 1))]
+
+    def judge(self, outputs: Sequence[Tensor]) -> Evidence:
+        """What the first folds' reduced views find on their held-out blocks."""
+        pairs = zip(outputs, self.folds, strict=False)
+        blocks = [(own[:, fold.test], self.present[:, fold.test]) for own, fold in pairs]
         return evidence(blocks, self.coincidence)
 
-    def search(self, k: int, progress: Progress) -> tuple[Penalties, Evidence]:
-        """The best penalties for k dimensions, with or without a common filter."""
-
-        @cache
-        def trial(common: float | None, individual: float) -> Evidence:
-            progress("Choosing penalties on held-out time", trial.cache_info().currsize / 16)
-            return self.assess(Penalties(common, individual), k)
-
-        found: list[tuple[Penalties, Evidence]] = []
+    def search(self, k: int, progress: Progress) -> tuple[Penalties, Evidence, list[Tensor]]:
+        """The best penalties for k dimensions, their evidence, and each fold's reduced views."""
+        trials, pooled = Trials(self, k, self.reducers, progress), 0.0
         if self.can_pool:
-            common, peak = climb(lambda penalty: trial(penalty, math.inf).score, (2, 5, 8, 11))
-            own, own_peak = climb(lambda penalty: trial(common, penalty).score, (8,))
-            found.append((Penalties(peak, math.inf), trial(common, math.inf)))
-            found.append((Penalties(peak, own_peak), trial(common, own)))
-        pooled = max((evidence.score for _, evidence in found), default=0)
-        if pooled <= 0 or trial(None, 1.0).score > 0.9 * pooled:
-            own, own_peak = climb(lambda penalty: trial(None, penalty).score, (7, 10))
-            if not found or trial(None, own).score > pooled + _CLEARLY * abs(pooled):
-                return Penalties(None, own_peak), trial(None, own)
-        return max(found, key=lambda candidate: candidate[1].score)
+            common, peak = trials.climb(lambda x: Penalties(x, math.inf), 2, 5, 8, 11)
+            alone, mild = (trials.evidence(Penalties(common, x)) for x in (math.inf, PENALTIES[8]))
+            start = 8 if mild.score > alone.score else 10
+            own, own_peak = trials.climb(lambda x: Penalties(common, x), start)
+            if trials.evidence(Penalties(common, own)).score <= alone.score:
+                own = own_peak = math.inf
+            tried, chosen = Penalties(common, own), Penalties(peak, own_peak)
+            pooled, outputs = trials.evidence(tried).score, trials.outputs(tried)
+        if pooled <= 0 or self._may_win_apart(trials, tried, outputs):
+            own, own_peak = trials.climb(partial(Penalties, None), 7, 10)
+            apart = trials.evidence(Penalties(None, own)).score
+            if not self.can_pool or apart > pooled + _CLEARLY * abs(pooled):
+                tried, chosen = Penalties(None, own), Penalties(None, own_peak)
+                outputs = trials.outputs(tried)
+        return chosen, trials.evidence(tried), outputs
+
+    def _may_win_apart(self, trials: Trials, pooled: Penalties, outputs: list[Tensor]) -> bool:
+        """Whether a full search without the common filter is worth its time."""
+        bar, plain = self.judge(outputs[:1]), Penalties(None, 1.0)
+        if bar.z.max() < _PLAIN:
+            return trials.evidence(plain).score > 0.9 * trials.evidence(pooled).score
+        first = Trials(self, trials.k, [self._reducer(self.folds[0].train[None])], trials.progress)
+        if first.evidence(plain).score < 0.9 * bar.score:
+            return False
+        own = first.climb(partial(Penalties, None), 7)[0]
+        return first.evidence(Penalties(None, own)).score > bar.score
 
 
 def climb(score: Callable[[float], float], starts: Sequence[int]) -> tuple[float, float]:

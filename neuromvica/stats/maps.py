@@ -10,14 +10,13 @@ from torch import Tensor
 
 from neuromvica.core.fit import Data
 from neuromvica.core.moments import TINY, mean_of_others, standardise
-from neuromvica.core.products import product
+from neuromvica.core.products import chunk_size, product
 from neuromvica.core.settings import Progress
 from neuromvica.estimators.jobs import spread
 from neuromvica.runtime.store import Kept, Scratch
 from neuromvica.stats.folds import OutOfFold
 
 FREEDOM = 20  # with fewer degrees than this, a variance borrows the rest from the typical feature
-_CHUNK = 1 << 19
 
 
 class Slopes(NamedTuple):
@@ -129,7 +128,7 @@ def sign_test(
 
 def _largest(signs: Tensor, scaled: Tensor, so_far: Tensor) -> Tensor:
     """(draws,) the largest size yet of a signed sum over (views, features) values."""
-    step = max(1, _CHUNK // len(signs))
+    step = max(1, chunk_size(signs) // len(signs))
     bounds, order = scaled.abs().sum(0).sort(descending=True)
     for start in range(0, len(order), step):
         if bounds[start] <= so_far.min():  # no signs can make a record of what is left

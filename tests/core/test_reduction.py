@@ -1,5 +1,7 @@
 """Stage A and the splits of time that judge it."""
 
+from itertools import product
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -26,6 +28,13 @@ def test_held_out_time_is_clear_of_training_time(length, memory, seed):
         assert not clock.neighbours(torch.arange(length))[split.train][:, split.test].any()
 
 
+def summary_of(views, present, form):
+    streams = [Stream.of(view, rows) for view, rows in zip(views, present, strict=True)]
+    blocks = spatial_blocks(torch.arange(views.shape[2])[:, None].float())
+    sketches = [own | sums for own, sums in (sketch(x, form, blocks) for x in streams)]
+    return stack(streams, sketches, form, present, blocks)
+
+
 # A covariance, then a Gram matrix and leading axes, each with a coarse basis.
 @pytest.mark.parametrize(("width", "scores"), [(30, False), (1500, False), (1500, True)])
 @pytest.mark.parametrize("common", [None, 1.0])
@@ -37,12 +46,10 @@ def test_filters_give_the_outputs_and_learn_nothing_from_held_out_time(width, sc
     views = standardise(views, present)
 
     def filters(data):
-        streams = [Stream.of(view, rows) for view, rows in zip(data, present, strict=True)]
-        form = Form("scores", 120) if scores else Form.exact(120, [width])
-        blocks = spatial_blocks(torch.arange(width)[:, None].float())
-        sketches = [own | sums for own, sums in (sketch(x, form, blocks) for x in streams)]
-        summary = stack(streams, sketches, form, present, blocks)
-        reduction = Reducer(summary, present, train, 0).fit(Penalties(common, 1.0), 2)
+        summary = summary_of(
+            data, present, Form("scores", 120) if scores else Form.exact(120, [width])
+        )
+        (reduction,) = Reducer(summary, present, train[None], 0).fit([Penalties(common, 1.0)], 2)
         found = [
             reduction.filters(summary, i, reduction.sample_weights(summary, i).T @ x)
             for i, x in enumerate(data)
@@ -56,3 +63,23 @@ def test_filters_give_the_outputs_and_learn_nothing_from_held_out_time(width, sc
     for view in shuffled:
         view[80:] = view[80 + torch.randperm(40)]
     torch.testing.assert_close(filters(views).abs(), filters(shuffled).abs(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("width", [30, 600])
+@pytest.mark.parametrize("common", [None, 0.3])
+def test_folds_and_penalties_in_one_batch_give_what_each_gives_alone(width, common):
+    torch.manual_seed(0)
+    present, samples = torch.ones(4, 150, 1), torch.arange(150)
+    present[1, 10:30] = 0
+    views = standardise(
+        torch.randn(150, 2) @ torch.randn(2, width) + torch.randn(4, 150, width), present
+    )
+    summary = summary_of(views, present, Form.exact(150, [width]))
+    trains, penalties = (
+        torch.stack([samples < 80, samples > 40]),
+        [Penalties(common, x) for x in (0.1, 3)],
+    )
+    together = Reducer(summary, present, trains, 0).fit(penalties, 2)
+    for found, (own, train) in zip(together, product(penalties, trains), strict=True):
+        (alone,) = Reducer(summary, present, train[None], 0).fit([own], 2)
+        torch.testing.assert_close(found.outputs.abs(), alone.outputs.abs(), atol=1e-2, rtol=0)
