@@ -30,8 +30,8 @@ def brainiak_srm(data: np.ndarray, k: int, iterations: int = 10) -> Linear:
     return bases, bases.mT
 
 
-def srm_multiviewica(data: np.ndarray, k: int) -> Linear:
-    bases = fast_srm(data, k)[0]
+def srm_multiviewica(data: np.ndarray, k: int, srm: Callable[..., Linear] = fast_srm) -> Linear:
+    bases = srm(data, k)[0]
     filters = bases @ multiviewica((data @ bases).mT.astype(float), random_state=0)[1].mT
     return filters, np.linalg.pinv(filters)
 
