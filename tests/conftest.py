@@ -22,7 +22,7 @@ def mock_gpu(monkeypatch):
     monkeypatch.setattr(replay, "_failed", set())
     with plugged_in(monkeypatch):
         yield "cuda"
-    replay._stream.cache_clear()
+    replay.side_stream.cache_clear()
 
 
 @pytest.fixture(params=["mock", pytest.param("real", marks=NEEDS_GPU)])

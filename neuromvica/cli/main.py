@@ -31,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (MemoryError, RuntimeError) as error:
         if not _is_out_of_memory(error):
             raise
+        if type(error) is MemoryError and error.args:  # one of ours, which has its remedy
+            return _fail(str(error))
         return _fail(
             "Out of memory. Use fewer voxels (--mask), subjects (--participant-label) or threads "
             "(--nprocs); if a GPU ran out, try --device cpu."

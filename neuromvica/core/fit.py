@@ -13,7 +13,7 @@ from neuromvica.core.fusion import Fusion
 from neuromvica.core.gauge import scalar_maps
 from neuromvica.core.model import Coder, Model
 from neuromvica.core.moments import centre, deviation, estimator, spread_out
-from neuromvica.core.patterns import SAMPLED, group_mean, pooled, sampling_error, standard_maps
+from neuromvica.core.patterns import group_mean, pooled, sampling_error, standard_maps
 from neuromvica.core.plan import Plan, make_plan
 from neuromvica.core.settings import Progress, Settings
 from neuromvica.core.solution import solve
@@ -78,7 +78,12 @@ def fit(
     """Fit a model. Its components' signs are arbitrary."""
     n_views, summary = len(data.present), data.summary
     plan = make_plan(summary, data.present, data.runs, data.people, settings, reference, progress)
-    record = {"reduction": plan.record | {"width": plan.width}, "memory": plan.clock.memory}
+    record: dict[str, Any] = {
+        "reduction": plan.record | {"width": plan.width},
+        "memory": plan.clock.memory,
+    }
+    if summary.on_own_axes:
+        record["reduction"]["leading_axes"] = summary.data.shape[-1]
     if plan.width == 0:
         return _nothing(data, record, collect)
     solution = solve(plan.pairing, plan.clock, settings, progress)
@@ -118,9 +123,8 @@ def fit(
         encoder = stacked[places[view]]
         coder, courses = _coder(data, plan, view, encoder, outputs[view], shared * scale, predicts)
         if pools:
-            stream, rows = data.views[view], data.present[view, :, 0] > 0
-            sample = stream.whole(-(-len(stream.columns) // SAMPLED)).values
-            errors[view] = sampling_error(courses, sample, rows).cpu()
+            rows = data.present[view, :, 0] > 0
+            errors[view] = sampling_error(courses, data.views[view], rows).cpu()
         return coder
 
     progress("Estimating the maps", 0)

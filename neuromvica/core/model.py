@@ -33,12 +33,8 @@ class Coder:
     encoder: Encoder
     points: Tensor
 
-    def encode(self, centred: Tensor) -> Tensor:
-        """(time, width) outputs for (time, features) centred data, on their device."""
-        return self.finish(centred @ self.filters.to(centred.device))
-
-    def finish(self, filtered: Tensor) -> Tensor:
-        """The same for data that have been through the filters."""
+    def encode(self, filtered: Tensor) -> Tensor:
+        """(time, width) outputs for centred data times the filters, on their device."""
         if not self.encoder.width:
             return filtered
         return self.encoder.to(filtered.device).encode(filtered[None])[0]

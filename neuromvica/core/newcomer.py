@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from neuromvica.core.moments import (
     best_pairs,
     centre,
     deviation,
-    regress,
+    estimator,
     standardise,
 )
 from neuromvica.core.patterns import (
@@ -26,23 +27,47 @@ from neuromvica.core.patterns import (
     standard_maps,
     towards_group,
 )
+from neuromvica.core.reduction import Reduction
 from neuromvica.core.ridge import Ridge
 from neuromvica.core.selection import climb
 from neuromvica.core.settings import Settings, silent
+from neuromvica.core.sketch import Form, sketch
 from neuromvica.core.splits import FOLD_VARIANCE, Clock, memory
 from neuromvica.core.stream import Stream
-from neuromvica.core.summary import summarise
+from neuromvica.core.summary import Sketch, Summary, stack, summarise
 from neuromvica.core.timing import timing
 
 
 @dataclass(frozen=True)
 class Newcomer:
-    """A standardised view, its deviations, the (time, 1) mask of its samples, and (time,) runs."""
+    """A view and its summary, with the (time, 1) mask of its samples and (time,) runs.
 
-    values: Tensor
+    `means` are (features,), NaN where it has none, and `deviations` are zero there.
+    """
+
+    stream: Stream
+    summary: Summary
+    means: np.ndarray
     deviations: Tensor
     present: Tensor
     runs: Tensor
+
+    @classmethod
+    def of(cls, stream: Stream, form: Form, sketch: Sketch, runs: Tensor) -> "Newcomer":
+        """Take a view with its sketch in some form."""
+        present = torch.from_numpy(stream.rows)[:, None].to(stream.device, stream.dtype)
+        means, deviations = (stream.spread(sketch[name]) for name in ("means", "deviations"))
+        sizes = torch.from_numpy(deviations).nan_to_num().to(present)
+        summary = stack([stream], [sketch], form, present[None], None)
+        return cls(stream, summary, means, sizes, present, runs)
+
+    def in_data_units(self, filters: Tensor) -> Tensor:
+        """(features, k) filters for the standardised view, as filters for the view itself."""
+        return filters * torch.where(self.deviations > 0, 1 / self.deviations, 0)[:, None]
+
+    def filtered(self, filters: Tensor) -> Tensor:
+        """(time, k) the standardised view through (features, k) filters."""
+        return self.stream.filtered(self.means, self.in_data_units(filters))
 
 
 @dataclass(frozen=True)
@@ -53,38 +78,44 @@ class Template:
     maps: Tensor
 
     @classmethod
-    def of(cls, model: Model, n_views: int, device: torch.device) -> "Template":
+    def of(cls, model: Model, n_views: int) -> "Template":
         """The template of a model's first views, which share a space."""
         filters, maps = (
-            group_mean(model.coders[:n_views], values).to(device)
+            group_mean(model.coders[:n_views], values)
             for values in (standard_filters, standard_maps)
         )
-        return cls(filters.T, maps)
+        return cls(filters.T.contiguous(), maps)
+
+    def to(self, device: torch.device) -> "Template":
+        """The same on a device."""
+        return Template(self.filters.to(device), self.maps.to(device))
 
 
 def by_template(view: Newcomer, template: Template) -> Coder:
     """A coder that learns nothing from the view but its scale and its maps."""
-    own = standardise(view.values @ template.filters, view.present)
-    return _linear_coder(view, template.filters, own, view.present, template)
+    scores = view.filtered(template.filters)
+    own = standardise(scores, view.present)
+    maps = view.stream.project(estimator(own).T)[0]
+    return _linear_coder(view, template.filters, scores, maps, own, view.present, template)
 
 
 def by_regression(
-    view: Newcomer, shared: Tensor, both: Tensor, template: Template | None
+    view: Newcomer, shared: Tensor, both: Tensor, template: Template | None, scores: Tensor
 ) -> tuple[Coder, Tensor, float]:
     """A linear coder, its (time, k) out-of-fold components, and the z score that they follow.
 
     As in stage A, the filter is the template's plus a correction, with the penalty chosen on
     held-out time. `both` marks the (time, 1) samples that the view and standardised `shared` have.
+    `scores` are the view through the template's filters, or else zero.
     """
-    width = view.values.shape[1]
-    summary = summarise([Stream.of(view.values, view.present)], view.present[None])
-    start = shared.new_zeros(width, shared.shape[1]) if template is None else template.filters
-    scores, folds = view.values @ start, Clock(view.runs, both[:, 0] > 0, memory(shared)).folds()
+    summary, folds = view.summary, Clock(view.runs, both[:, 0] > 0, memory(shared)).folds()
+
+    k = shared.shape[1]
 
     def learn(ridge: Ridge, train: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
         design, targets = centre(scores, train), centre(shared, train)
         if math.isinf(penalty):
-            return torch.ones_like(design[:1]), shared.new_zeros(summary.data.shape[-1], 1)
+            return torch.ones_like(design[:1]), shared.new_zeros(summary.data.shape[-1], k)
         gains = average(design * targets, train) / (average(design.square(), train) + TINY)
         solve = ridge.solver([penalty], pooled=template is not None)
         return gains, solve((targets - design * gains)[None, None])[0, 0]
@@ -107,11 +138,18 @@ def by_regression(
     if template is not None and score(math.inf) >= score(tried):
         tried = penalty = math.inf
     gains, own = learn(Ridge(summary, both[None, None]), both, penalty)
-    filters = start * gains + (view.values.T @ own if summary.is_gram else own)
+    reduction = Reduction(scores * gains + summary.data @ own, None, own[None])
+    weights = torch.cat([estimator(shared).T, reduction.sample_weights(summary, 0)], 1)
+    projected = view.stream.project(weights)[0]
+    filters = reduction.filters(summary, 0, projected[k:])
+    filters = filters if template is None else filters + template.filters * gains
+    coder = _linear_coder(
+        view, filters, reduction.outputs[0], projected[:k], shared, both, template
+    )
     # The test uses choices made in advance, as the best of many would agree by chance.
     learnt, common = timing(torch.stack([held_out(1.0), held_out(math.inf)]), shared[None]).z
     z = max(float(learnt) / FOLD_VARIANCE**0.5, float(common))
-    return _linear_coder(view, filters, shared, both, template), held_out(tried), z
+    return coder, held_out(tried), z
 
 
 def by_training(view: Newcomer, shared: Tensor, both: Tensor, settings: Settings) -> Coder:
@@ -119,8 +157,8 @@ def by_training(view: Newcomer, shared: Tensor, both: Tensor, settings: Settings
 
     A view wider than the components cannot be encoded invertibly, so it only predicts them.
     """
-    k, width = shared.shape[1], view.values.shape[1]
-    pair = [Stream.of(shared, both), Stream.of(view.values * view.deviations, view.present)]
+    k, width = shared.shape[1], len(view.means)
+    pair = [Stream.of(shared, both), view.stream]
     present = torch.stack([both, view.present])
     data = Data(pair, summarise(pair, present), present, view.runs)
     settings = replace(settings, n_components=k, mixing="auto")
@@ -135,12 +173,15 @@ def deepened(
     linear: Coder, view: Newcomer, shared: Tensor, both: Tensor, settings: Settings
 ) -> Coder:
     """A linear coder followed by a trained encoder, if held-out time prefers that."""
-    reduced = view.values * view.deviations @ linear.filters.to(shared)
-    narrow = replace(view, values=reduced, deviations=torch.ones_like(reduced[0]))
+    reduced = view.stream.filtered(view.means, linear.filters)
+    stream, form = Stream.of(reduced, view.present), Form("values", reduced.shape[1])
+    narrow = Newcomer.of(stream, form, sketch(stream, form, None)[0], view.runs)
     inner = by_training(narrow, shared, both, settings)
     if inner.encoder.is_linear:
         return linear
-    patterns = inner.patterns @ (regress(reduced, view.values) * view.deviations).cpu()
+    patterns = (
+        inner.patterns @ (view.stream.project(estimator(reduced).T)[0] * view.deviations).cpu()
+    )
     return Coder(
         linear.filters @ inner.filters, patterns, linear.deviations, inner.encoder, inner.points
     )
@@ -148,21 +189,25 @@ def deepened(
 
 def components(coder: Coder, view: Newcomer, known: Tensor) -> Tensor:
     """A coder's outputs for a view, standardised over the (time, 1) `known` samples."""
-    return standardise(coder.encode(view.values * view.deviations), known)
+    return standardise(coder.encode(view.stream.filtered(view.means, coder.filters)), known)
 
 
 def _linear_coder(
-    view: Newcomer, filters: Tensor, courses: Tensor, known: Tensor, template: Template | None
+    view: Newcomer,
+    filters: Tensor,
+    outputs: Tensor,
+    maps: Tensor,
+    courses: Tensor,
+    known: Tensor,
+    template: Template | None,
 ) -> Coder:
-    filters = filters / deviation(centre(view.values @ filters, view.present), view.present)
-    varies, rows = view.deviations > 0, known[:, 0] > 0
-    maps = regress(courses, view.values)
+    """The coder of filters that give `outputs`, and of the `maps` of `courses` where `known`."""
+    filters, k = filters / deviation(centre(outputs, view.present), view.present), len(maps)
     if template is not None:
-        errors = sampling_error(courses, view.values, rows)
-        maps = towards_group(maps, errors, template.maps, varies)
-    k = filters.shape[1]
+        errors = sampling_error(courses, view.stream, known[:, 0] > 0)
+        maps = towards_group(maps, errors, template.maps, view.deviations > 0)
     return Coder(
-        torch.where(varies[:, None], filters / view.deviations[:, None], 0).cpu(),
+        view.in_data_units(filters).cpu(),
         (maps * view.deviations).cpu(),
         view.deviations.cpu(),
         Encoder.affine(torch.eye(k)[None]),

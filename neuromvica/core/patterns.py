@@ -8,18 +8,19 @@ from torch import Tensor
 
 from neuromvica.core.model import Coder
 from neuromvica.core.moments import TINY, regress
+from neuromvica.core.stream import Stream
 
-SAMPLED = 2000  # features that the sampling error is measured on
+_SAMPLED = 2000  # features that the sampling error is measured on
 _BLOCKS = 8
 _LEAST_OWN = 0.1  # so that differences between views are scaled down, and never erased
 
 
-def sampling_error(courses: Tensor, values: Tensor, rows: Tensor) -> Tensor:
-    """(k,) the mean squared error of regressing (time, features) values on centred courses.
+def sampling_error(courses: Tensor, view: Stream, rows: Tensor) -> Tensor:
+    """(k,) the mean squared error of regressing a view on centred courses.
 
     A jackknife over blocks of the (time,) `rows`, so that autocorrelation counts.
     """
-    courses, values = courses[rows], values[:, :: -(-values.shape[1] // SAMPLED)][rows]
+    courses, values = courses[rows], view.whole(-(-len(view.columns) // _SAMPLED)).values[rows]
     blocks = list(zip(courses.tensor_split(_BLOCKS), values.tensor_split(_BLOCKS), strict=True))
     grams = torch.stack([s.T @ s for s, _ in blocks]).double()
     crosses = torch.stack([s.T @ x for s, x in blocks]).double()

@@ -4,11 +4,12 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from neuromvica.core.stream import side_stream
 
 Step = Callable[[], None]
 Loss = Callable[..., Tensor]
@@ -94,18 +95,12 @@ def _restored(state: Sequence[Tensor]) -> Iterator[None]:
             part.detach().copy_(original)
 
 
-@cache
-def _stream(device: torch.device) -> torch.cuda.Stream:
-    """One for each device, as cuBLAS keeps a workspace for every stream that it has seen."""
-    return torch.cuda.Stream(device)
-
-
 @contextmanager
 def _aside(device: torch.device) -> Iterator[None]:
     """Work off the default stream, which cannot be captured, and finish before going back."""
     torch.cuda.synchronize(device)
     try:
-        with torch.cuda.device(device), torch.cuda.stream(_stream(device)):
+        with torch.cuda.device(device), torch.cuda.stream(side_stream(device)):
             yield
     finally:
         torch.cuda.synchronize(device)
@@ -114,7 +109,7 @@ def _aside(device: torch.device) -> Iterator[None]:
 def _record(step: Step, device: torch.device) -> torch.cuda.CUDAGraph:
     def capture(work: Callable[[], object], pool: Any) -> torch.cuda.CUDAGraph:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool, _stream(device), capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, pool, side_stream(device), capture_error_mode="thread_local"):
             work()
         return graph
 

@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -71,6 +72,12 @@ class Stream:
             means[block.columns], deviations[block.columns] = block.means, block.deviations
         return Block(torch.arange(len(chosen), device=self.device), values, means, deviations)
 
+    def spread(self, own: Any) -> np.ndarray:
+        """(features,) float64 from a value for each column that the view has, and else NaN."""
+        values = np.full(len(self.columns), np.nan)
+        values[self.columns] = own.cpu().numpy() if isinstance(own, Tensor) else own
+        return values
+
     def gather(self, height: int, function: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
         """A (height, features) function of each standardised column, and (features,) deviations."""
         results, deviations = self._zeros(len(self.columns), height), self._zeros(len(self.columns))
@@ -113,6 +120,12 @@ class Stream:
         return torch.zeros(shape, dtype=self.dtype, device=self.device)
 
 
+@cache
+def side_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for each device, as torch keeps memory and workspaces for every stream it has seen."""
+    return torch.cuda.Stream(device)
+
+
 def _as_tensor(values: np.ndarray | Tensor) -> Tensor:
     if isinstance(values, Tensor):
         return values
@@ -126,7 +139,7 @@ def _plainly(blocks: Iterable[Tensor], device: torch.device) -> Iterator[Tensor]
 
 def _overlapped(blocks: Iterable[Tensor], device: torch.device) -> Iterator[Tensor]:
     """Copy through pinned memory on a stream of its own, while the last block is worked on."""
-    copying, working = torch.cuda.Stream(device), torch.cuda.current_stream(device)
+    copying, working = side_stream(device), torch.cuda.current_stream(device)
     unfinished: deque[torch.cuda.Event] = deque()
     for block in blocks:
         if block.device.type == "cpu":

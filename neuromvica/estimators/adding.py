@@ -19,13 +19,15 @@ from neuromvica.core.newcomer import (
     components,
     deepened,
 )
-from neuromvica.core.settings import RankError, Settings
+from neuromvica.core.settings import RankError, Settings, silent
+from neuromvica.core.sketch import Form
 from neuromvica.core.timing import Z_FOLLOWS, timing
 from neuromvica.errors import DataWarning, InputError
 from neuromvica.estimators.inputs import Inputs, Timeline
 from neuromvica.estimators.preparation import MIN_SAMPLES, SAMPLES_PER_COMPONENT, check_size
 from neuromvica.estimators.recording import Recording, run_numbers
 from neuromvica.estimators.shelving import Shelved
+from neuromvica.estimators.sketching import sketch_views
 from neuromvica.estimators.storage import Fitted
 from neuromvica.runtime.store import Kept
 from neuromvica.views import Layout, Views
@@ -54,18 +56,19 @@ def add_view(
         timeline = inputs.timeline
     response = None if _is_common(shared) else _response(fitted, recording, timeline, shared)
 
-    _, values, means, deviations = recording.whole(device)
-    kept = fitted.scratch.keep(means.cpu().numpy())
-    grown = _grown(inputs, label, layout, kept, recording.signatures(recording.columns))
-    parts = recording.rows[:, None].astype(np.float32), run_numbers(timeline.runs, length)
-    view = Newcomer(values, deviations, *(torch.from_numpy(part).to(device) for part in parts))
-    n_fitted, template = len(inputs.original.means), None
+    form = Form.of(length, [len(recording.columns)], joined=False)
+    (sketch,) = sketch_views([recording], form, None, device, silent)
+    runs = torch.from_numpy(run_numbers(timeline.runs, length)).to(device)
+    view, template = Newcomer.of(recording.stream(device), form, sketch, runs), None
+    signatures, n_fitted = recording.signatures(recording.columns), len(inputs.original.means)
+    grown = _grown(inputs, label, layout, fitted.scratch.keep(view.means), signatures)
     reduction = fitted.summary["reduction"]
     pooled = bool(reduction.get("penalties", {}).get("common"))
     if (pooled or settings.mixing == "linear") and grown.select(
         [*range(n_fitted), -1]
     ).share_a_space:
-        template = Template.of(fitted.model, n_fitted, device)
+        fitted = replace(fitted, template=fitted.template or Template.of(fitted.model, n_fitted))
+        template = fitted.template and fitted.template.to(device)
     correlation, record = None, dict[str, Any](view=name, method="common")
     if response is not None:
         targets = torch.from_numpy(response).to(device)
@@ -177,9 +180,10 @@ def _learn(
     """The view's coder, its (k,) correlation with the response, and the z score of that."""
     both = view.present * response[:, :1].isfinite()
     shared = standardise(response.nan_to_num(), both)
+    scores = torch.zeros_like(shared) if template is None else view.filtered(template.filters)
     if template is not None:
-        _check_offset(standardise(view.values @ template.filters, both), shared, name, tr)
-    coder, own, z = by_regression(view, shared, both, template)
+        _check_offset(standardise(scores, both), shared, name, tr)
+    coder, own, z = by_regression(view, shared, both, template, scores)
     try:
         if settings.mixing != "linear" and wide:
             coder = deepened(coder, view, shared, both, settings)

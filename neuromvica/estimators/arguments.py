@@ -1,5 +1,7 @@
 """Check the estimators' arguments."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -77,6 +79,18 @@ def make_settings(n_components: Any, mixing: Any, options: Any, random_state: An
         random_state = random_state.randint(2**31)
     seed = check_count("random_state", random_state, 0, 2**32 - 1)
     return Settings(k, mixing, seed, **asdict(options or Options()))
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    """Turn a GPU's running out of memory into a `MemoryError` that says what to do."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise MemoryError(
+            "The GPU ran out of memory. Views are streamed, but a summary of them all must fit. "
+            'Stop other jobs on the card, use fewer samples, or pass device="cpu" (--device cpu).'
+        ) from None
 
 
 def find_device(name: Any) -> torch.device:

@@ -10,11 +10,16 @@ from neuromvica.estimators.inputs import Inputs
 from neuromvica.runtime.lazy import SMALL, Lazy
 
 
-def view_maps(model: Model, inputs: Inputs) -> Sequence[np.ndarray]:
-    """Each view's (k, features) maps, NaN at its absent features. Many are read on demand."""
+def view_maps(
+    model: Model, inputs: Inputs, known: Sequence[np.ndarray] = ()
+) -> Sequence[np.ndarray]:
+    """Each view's (k, features) maps, NaN at its absent features. Many are read on demand.
+
+    The first views' may be `known`.
+    """
     maps = Lazy(partial(own_maps, model, inputs), range(len(model.coders)))
     size = 4 * model.k * sum(means.shape[0] for means in inputs.means.sources)
-    return list(maps) if size <= SMALL // 8 else maps
+    return [*known, *maps[len(known) :]] if size <= SMALL // 8 else maps
 
 
 def own_maps(

@@ -25,6 +25,7 @@ from neuromvica.estimators.arguments import (
     Options,
     check_choice,
     check_count,
+    explaining_memory,
     find_device,
     make_settings,
 )
@@ -137,7 +138,7 @@ class MultiViewICA(BaseEstimator):
         """
         settings, device = self.check_params(), find_device(self.device)
         pool = self.pooling == "auto" and self.reference is None
-        with stages(self.verbose) as progress:
+        with stages(self.verbose) as progress, explaining_memory():
             inputs, data = prepare(views, runs, settings.n_components, pool, device, progress)
             reference = self.reference
             reference = None if reference is None else inputs.position(reference, "reference")
@@ -182,9 +183,10 @@ class MultiViewICA(BaseEstimator):
         """
         check_is_fitted(self)
         device = find_device(self.device)
-        self._fitted = add_view(self._fitted, array, label, shared, self._recipe(), device)
+        with explaining_memory():
+            self._fitted = add_view(self._fitted, array, label, shared, self._recipe(), device)
         model, inputs = self._fitted.model, self._fitted.inputs
-        self.maps_ = view_maps(model, inputs)
+        self.maps_ = view_maps(model, inputs, self.maps_)
         self.labels_, self.layouts_ = inputs.labels, inputs.layouts
         self.fit_summary_ = self._fitted.summary
         return self
@@ -281,10 +283,11 @@ class MultiViewICA(BaseEstimator):
 
         def encode(pair: tuple[int, Recording]) -> Tensor:
             coder, stream = self._fitted.coders[pair[0]], pair[1].stream(device)
-            return coder.finish(stream.filtered(inputs.means[pair[0]], coder.filters))[:, :k].cpu()
+            return coder.encode(stream.filtered(inputs.means[pair[0]], coder.filters))[:, :k].cpu()
 
         size = max(prod(recording.shape) for _, recording in matched)
-        outputs = torch.stack(list(spread(encode, matched, device, size)))
+        with explaining_memory():
+            outputs = torch.stack(list(spread(encode, matched, device, size)))
         seen = [inputs.seen(*pair) for pair in matched if warn_if_seen]
         if warn_if_seen and np.concatenate(seen).sum() > _SEEN * sum(map(len, seen)):
             warnings.warn(

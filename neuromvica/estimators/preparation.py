@@ -66,11 +66,8 @@ def prepare(
     streams = [recording.stream(device) for recording in recordings]
     mask = torch.from_numpy(present).to(device)[..., None].float()
     summary = stack(streams, sketches, form, mask, blocks)
-    scratch, means = Scratch(), []
-    for recording, sketch in zip(recordings, sketches, strict=True):
-        own = np.full(len(recording.columns), np.nan)
-        own[recording.columns] = sketch["means"]
-        means.append(scratch.keep(own))
+    scratch = Scratch()
+    means = [scratch.keep(x.spread(own["means"])) for x, own in zip(streams, sketches, strict=True)]
     signatures = [recording.signatures(recording.columns) for recording in recordings]
     keys = [recording.key for recording in recordings]
     inputs = Inputs(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuromvica.core.stream import Block, Stream
+from neuromvica.core.stream import Stream
 from neuromvica.errors import InputError
 from neuromvica.runtime.matrix import StoredView, as_slice
 from neuromvica.views import Layout
@@ -85,12 +85,6 @@ class Recording:
     def stream(self, device: torch.device) -> Stream:
         """The view as the core reads it."""
         return Stream(self.take, self.rows, self.columns, device)
-
-    def whole(self, device: torch.device) -> Block:
-        """All of the view, standardised."""
-        block = self.stream(device).whole()
-        self.check_deviations(block.deviations.cpu().numpy())
-        return block
 
     def check_deviations(self, deviations: np.ndarray) -> None:
         """Raise unless some feature varies, and none overflows."""

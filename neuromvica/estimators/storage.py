@@ -13,6 +13,7 @@ import torch
 from neuromvica.core.encoder import Encoder
 from neuromvica.core.fusion import Fusion
 from neuromvica.core.model import Coder, Model
+from neuromvica.core.newcomer import Template
 from neuromvica.errors import InputError
 from neuromvica.estimators.inputs import Inputs, Timeline
 from neuromvica.estimators.shelving import ARRAYS, Shelved
@@ -34,7 +35,9 @@ class Fitted:
     inputs: Inputs
     shared: np.ndarray
     summary: dict[str, Any]
-    scratch: Scratch = field(default_factory=Scratch)  # for views that are added
+    # For views that are added: where they go, and what they start from once that is worked out.
+    scratch: Scratch = field(default_factory=Scratch)
+    template: Template | None = None
 
     @property
     def coders(self) -> Lazy[Coder]:

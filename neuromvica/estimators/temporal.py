@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from neuromvica.core.settings import RankError
 from neuromvica.core.temporal import fit_series
 from neuromvica.errors import FitWarning, InputError
-from neuromvica.estimators.arguments import Options, find_device, make_settings
+from neuromvica.estimators.arguments import Options, explaining_memory, find_device, make_settings
 from neuromvica.estimators.findings import temporal_warnings
 from neuromvica.estimators.maps import positive_skew_signs
 from neuromvica.estimators.preparation import MAX_SIDE, MIN_SAMPLES, SAMPLES_PER_COMPONENT
@@ -72,11 +72,13 @@ class TemporalICA(TransformerMixin, BaseEstimator):
                 f"X has shape {series.shape} and {follows.sum()} pairs of successive "
                 f"samples. {k} components need {needed}, and one side may be {MAX_SIDE:,} at most."
             )
-        _, values, centre, deviations = series.whole(device)
+        with explaining_memory():
+            _, values, centre, deviations = series.stream(device).whole()
+        series.check_deviations(deviations.cpu().numpy())
         means, parts = centre.cpu().numpy(), (series.rows, follows, numbers)
         rows, pairs, labels = (torch.from_numpy(part).to(device) for part in parts)
         try:
-            with stages(self.verbose) as progress:
+            with stages(self.verbose) as progress, explaining_memory():
                 coder, record = fit_series(
                     values, deviations, rows, pairs, labels, settings, progress
                 )
@@ -110,7 +112,7 @@ class TemporalICA(TransformerMixin, BaseEstimator):
         filtered = series.stream(find_device(self.device)).filtered(
             self._means, self._coder.filters
         )
-        components = self._coder.finish(filtered).cpu().numpy()
+        components = self._coder.encode(filtered).cpu().numpy()
         return np.where(series.rows[:, None], components, np.nan)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:

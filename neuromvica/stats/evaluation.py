@@ -15,7 +15,7 @@ from neuromvica.core.settings import Progress, RankError
 from neuromvica.core.splits import FOLD_VARIANCE
 from neuromvica.errors import InputError
 from neuromvica.estimators import MultiViewICA
-from neuromvica.estimators.arguments import check_count
+from neuromvica.estimators.arguments import check_count, explaining_memory
 from neuromvica.estimators.refitting import Study
 from neuromvica.progress import stages
 from neuromvica.stats import pairs
@@ -130,7 +130,7 @@ def evaluate(
         tables = (pd.DataFrame(columns=names) for names in (COLUMNS, SUBJECT_COLUMNS))
         return Evaluation(next(tables), next(tables), _order(model), record)
     try:
-        with stages(model.verbose) as progress, torch.no_grad():
+        with stages(model.verbose) as progress, explaining_memory(), torch.no_grad():
             return _evaluate(model, Study.of(model, views, runs, progress), record, progress)
     except RankError as error:
         raise InputError(

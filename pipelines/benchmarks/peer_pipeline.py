@@ -1,4 +1,4 @@
-"""Today's way from files to maps: nilearn's masker on two workers, FastSRM, MultiViewICA, export."""
+"""Today's way from files to maps: nilearn's masker on two workers, FastSRM and MultiViewICA."""
 
 import sys
 from contextlib import redirect_stdout
@@ -33,7 +33,9 @@ if __name__ == "__main__":
         srm = IdentifiableFastSRM(n_components=K, n_iter=10, tol=1e-5, verbose=False).fit(data)
     reduced = np.array([basis.T @ x for basis, x in zip(srm.basis_list, data, strict=True)], float)
     _, unmixing, shared = multiviewica(reduced, random_state=0)
-    maps = [(b @ np.linalg.inv(w)).T.astype("f4") for b, w in zip(srm.basis_list, unmixing, strict=True)]
+    maps = [
+        (b @ np.linalg.inv(w)).T.astype("f4") for b, w in zip(srm.basis_list, unmixing, strict=True)
+    ]
     output.mkdir()
     np.savetxt(output / "shared.tsv", shared.T, delimiter="\t")
     threads(

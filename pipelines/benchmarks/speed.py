@@ -38,11 +38,15 @@ class Bench:
     folder: Path
     repeats: int
 
-    def run(self, title: str, *arguments: object, peer: Cost | None = None, repeats: int = 0) -> Cost:
+    def run(
+        self, title: str, *arguments: object, peer: Cost | None = None, repeats: int = 0
+    ) -> Cost:
         """Print the median time and the peak memory of a Python process, and their ratios."""
         costs = [self._once([*map(str, arguments)]) for _ in range(repeats or self.repeats)]
         cost = median(seconds for seconds, _ in costs), max(size for _, size in costs)
-        ratios = f"  {cost[0] / peer[0]:5.2f} and {cost[1] / peer[1]:.2f} of the first" if peer else ""
+        ratios = (
+            f"  {cost[0] / peer[0]:5.2f} and {cost[1] / peer[1]:.2f} of the first" if peer else ""
+        )
         print(f"{title:48}{cost[0]:8.2f} s {cost[1]:5.2f} GB{ratios}", flush=True)
         return cost
 
@@ -81,7 +85,9 @@ def files(bench: Bench) -> None:
     work = "--work-dir", bench.folder / "work"
     shutil.rmtree(work[1], ignore_errors=True)
     bench.ours("Participant level", "fmriprep", None, "participant", *work, peer=peer, repeats=1)
-    bench.ours("The fit alone, from the work folder", "fmriprep", None, *FIT_ALONE, *work, peer=peer)
+    bench.ours(
+        "The fit alone, from the work folder", "fmriprep", None, *FIT_ALONE, *work, peer=peer
+    )
     shutil.rmtree(work[1])
 
 
@@ -111,7 +117,9 @@ def subjects(bench: Bench) -> None:
     for name, few in (("many", 10), ("parcels", 30)):
         for title, options in (("the fit alone", FIT_ALONE), ("everything", [])):
             first = bench.ours(f"{name}: {few} subjects, {title}", name, few, *options)
-            bench.ours(f"{name}: {10 * few} subjects, {title}", name, None, *options, peer=first, repeats=1)
+            bench.ours(
+                f"{name}: {10 * few} subjects, {title}", name, None, *options, peer=first, repeats=1
+            )
 
 
 def kinds(bench: Bench) -> None:

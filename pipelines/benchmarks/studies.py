@@ -15,7 +15,7 @@ simulate = partial(simulate_dataset, volumes=300, voxel_size=3, sources=20, verb
 
 
 def fmriprep(root: Path) -> None:
-    """As fMRIPrep writes them: float32 on its grid, with noise around the head. It hardly shrinks."""
+    """As fMRIPrep writes them: float32 on its grid, with noise around the head."""
     simulate(root, subjects=10)
     for seed, path in enumerate(sorted(root.glob("sub-*/func/*.nii.gz"))):
         image = nib.load(path)
@@ -37,7 +37,9 @@ def cifti(root: Path) -> None:
     for path in root.rglob("*bold.nii.gz"):
         values = nib.load(path).get_fdata(dtype=np.float32)
         values = values[values[..., 0] > 0][: sum(sizes.values())].T
-        image = nib.Cifti2Image(values, (cifti2.SeriesAxis(0, 2, len(values)), sum(axes[1:], axes[0])))
+        image = nib.Cifti2Image(
+            values, (cifti2.SeriesAxis(0, 2, len(values)), sum(axes[1:], axes[0]))
+        )
         name = path.name.partition("_space")[0] + "_space-fsLR_den-91k_bold.dtseries.nii"
         image.to_filename(path.with_name(name))
         path.unlink()

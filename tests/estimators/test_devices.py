@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from neuromvica import ComonICA, MultiViewICA, Options, TemporalICA, evaluate, load_model
+from neuromvica.core import stream
 from neuromvica.metrics import mcc
 from neuromvica.simulate import simulate_series, simulate_views
 
@@ -85,3 +86,24 @@ def test_a_fit_repeats_exactly_and_leaves_torch_as_it_was(device):
     model = MultiViewICA(2, mixing="nonlinear", options=Options(max_steps=30), device=device)
     np.testing.assert_array_equal(model.fit_transform(views), model.fit_transform(views))
     assert settings() == before
+
+
+def test_a_card_that_runs_out_of_memory_says_what_to_do(mock_gpu, wide, monkeypatch):
+    def fail(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    monkeypatch.setattr(torch.linalg, "eigh", fail)
+    with pytest.raises(MemoryError, match=r"GPU ran out of memory.*--device cpu"):
+        MultiViewICA(2).fit(wide()[1])
+
+
+def test_blocks_shrink_to_the_free_memory(mock_gpu, wide, monkeypatch):
+    views, widths = wide(3, 100, 700, k=2)[1], []
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (100 * 200 * 4 * 16, 8 << 30))
+    monkeypatch.setattr(
+        stream, "_as_tensor", lambda x: widths.append(x.shape[1]) or torch.tensor(x)
+    )
+    found = MultiViewICA(2, mixing="linear", device=mock_gpu).fit_transform(views)
+    assert max(widths) == 200
+    expected = MultiViewICA(2, mixing="linear", device="cpu").fit_transform(views)
+    np.testing.assert_allclose(found, expected, atol=1e-2)

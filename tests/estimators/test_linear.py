@@ -136,3 +136,24 @@ def test_few_wide_views_stay_aligned_with_each_other(wide, n_views):
     train, test = np.split(wide(n_views, 600, k=4)[1], [250], axis=1)
     for pooling in ("auto", "none"):
         assert MultiViewICA(4, mixing="linear", pooling=pooling).fit(train).score(test) > 0.8
+
+
+@pytest.mark.parametrize(
+    "rank", [30, 60]
+)  # the axes are found by streaming, and by the Gram matrix
+def test_long_and_wide_views_lose_little_on_their_leading_axes(wide, monkeypatch, rank):
+    sources, views = wide(5, 600, 700, noise=6)
+
+    def recovered():
+        model = MultiViewICA(3, mixing="linear").fit(views[:4, :400])
+        np.testing.assert_allclose(
+            model.shared_response(views[:4, :400]), model.shared_response_, atol=1e-3
+        )
+        held_out = model.add_view(views[4, :400]).transform(views[:, 400:])
+        return model, np.array([mcc(sources[400:], own) for own in held_out])
+
+    exact = recovered()[1]
+    monkeypatch.setattr("neuromvica.core.sketch._APART", (100, rank))
+    model, reduced = recovered()
+    assert model.fit_summary_["reduction"]["leading_axes"] == rank
+    assert (reduced > exact - 0.02).all() and exact.min() > 0.7
