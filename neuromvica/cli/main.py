@@ -1,5 +1,7 @@
 """Run a command, and turn its warnings and errors into plain messages and an exit status."""
 
+import atexit
+import gc
 import signal
 import threading
 import warnings
@@ -18,6 +20,10 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command on `arguments`, by default the process's own, and return its exit status."""
+    if arguments is None:
+        # Searching the libraries' million objects for cycles takes half a second.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         with _plain_warnings(), _terminate_as_interrupt():
             app(arguments, print_error=False, exit_on_error=False)

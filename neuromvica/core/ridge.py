@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from neuromvica.core.products import outer_product, product
+from neuromvica.core.products import large_zeros, outer_product, product
 from neuromvica.core.summary import Summary
 
 Solver = Callable[[Tensor], Tensor]
 _ISOTROPIC = 0.3  # the plain ridge that remains in a penalty shaped like the pooled covariance
-_CHUNK = 2**22  # values of the views' data that are copied at once
+_CHUNK = 2**21  # values of the views' data that are copied at once
 
 
 def through(data: Tensor, coefficients: Tensor) -> Tensor:
@@ -62,8 +62,9 @@ class Ridge:
         if pooled and not (summary.is_gram or summary.on_own_axes):
             shape = (self.pooled() + _ISOTROPIC * shape) / (1 + _ISOTROPIC)
         ridges = self.unit[:, None] * data.new_tensor(penalties)[:, None, None, None]
+        ridged = large_zeros(data, *ridges.shape[:3], *systems.shape[2:])
         # Symmetric, so its transpose is the same matrix in the order that LAPACK works in.
-        factor = torch.addcmul(systems[:, None], ridges, shape).flatten(1, 2).mT
+        factor = torch.addcmul(systems[:, None], ridges, shape, out=ridged).flatten(1, 2).mT
         torch.linalg.cholesky(factor, out=factor)
         counts, real, samples = (
             x.repeat(1, len(penalties), 1, 1)
@@ -83,7 +84,7 @@ class Ridge:
     def _systems(self) -> Tensor:
         data, is_gram = self.summary.data, self.summary.is_gram
         size = self.rows.shape[1] if is_gram else data.shape[2]
-        systems = data.new_empty(len(data), len(self.rows), size, size)
+        systems = large_zeros(data, len(data), len(self.rows), size, size)
         weights, step = self._kept / self.counts.sqrt(), max(1, _CHUNK // data[0].numel())
         for fit, rows in enumerate(self.rows):
             for views in (slice(start, start + step) for start in range(0, len(data), step)):

@@ -21,7 +21,7 @@ _CLEARLY = 0.03  # the gain for which a common filter is given up, as it also st
 _PLAIN = (
     8.0  # a z score in one fold, beyond which that fold can rule out a fit with no common filter
 )
-_GPU_COPIES, _CPU_BATCH = 4, 2**27  # copies of a batch that must fit a card, and else its bytes
+_GPU_COPIES, _CPU_BATCH = 4, 2**24  # copies of a batch that must fit a card, and else its bytes
 
 
 @dataclass(frozen=True)
@@ -163,8 +163,8 @@ class Selector:
         trials, pooled = Trials(self, k, self.reducers, progress), 0.0
         if self.can_pool:
             common, peak = trials.climb(lambda x: Penalties(x, math.inf), 2, 5, 8, 11)
-            alone, mild = (trials.evidence(Penalties(common, x)) for x in (math.inf, PENALTIES[8]))
-            start = 8 if mild.score > alone.score else 10
+            alone, mild = (trials.evidence(Penalties(common, x)) for x in (math.inf, PENALTIES[7]))
+            start = 7 if mild.score > alone.score else 10
             own, own_peak = trials.climb(lambda x: Penalties(common, x), start)
             if trials.evidence(Penalties(common, own)).score <= alone.score:
                 own = own_peak = math.inf
@@ -183,7 +183,9 @@ class Selector:
         bar, plain = self.judge(outputs[:1]), Penalties(None, 1.0)
         if bar.z.max() < _PLAIN:
             return trials.evidence(plain).score > 0.9 * trials.evidence(pooled).score
-        first = Trials(self, trials.k, [self._reducer(self.folds[0].train[None])], trials.progress)
+        apart = len(self.reducers) == len(self.folds)
+        reducer = self.reducers[0] if apart else self._reducer(self.folds[0].train[None])
+        first = Trials(self, trials.k, [reducer], trials.progress)
         if first.evidence(plain).score < 0.9 * bar.score:
             return False
         own = first.climb(partial(Penalties, None), 7)[0]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuromvica.core.products import outer_product, product
+from neuromvica.core.products import large_zeros, outer_product, product
 from neuromvica.core.sketch import MAX_COMMON, Form, sketch
 from neuromvica.core.stream import Stream
 
@@ -102,7 +102,7 @@ def stack(
     Up to MAX_COMMON features are their own basis, and need no sums.
     """
     read = partial(_read, sketches, present.device)
-    data = present.new_zeros(*present.shape[:2], form.size)
+    data = large_zeros(present, *present.shape[:2], form.size)
     for index, view in enumerate(views):
         if form.own(len(view.columns)).kind == "values" and not view.columns.all():
             data[index][:, np.flatnonzero(view.columns)] = read("data", index)
@@ -132,7 +132,7 @@ def _common_scores(
     for index in range(len(present)):
         within += outer_product(sums(index))
     axes = torch.linalg.eigh(within * weights * weights[:, None])[1][:, -MAX_COMMON:].contiguous()
-    scores = present.new_empty(*present.shape[:2], axes.shape[1])
+    scores = large_zeros(present, *present.shape[:2], axes.shape[1])
     for index in range(len(present)):
         scores[index] = product(sums(index).T, axes * weights[:, None])
     return scores, CommonBasis(blocks, weights[blocks], axes)

@@ -1,7 +1,9 @@
 """NIfTI files, checked from their headers and then streamed one volume at a time."""
 
+import os
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -19,6 +21,7 @@ from neuromvica.spaces.grid import Grid
 MAX_VOXELS = 2**27
 MAX_VOLUMES = 100_000
 MAX_GZIP_RATIO = 1032  # the most that DEFLATE can compress
+_RELEASE = 16  # volumes
 SECONDS_PER_UNIT = {16: 1e-3, 24: 1e-6}  # by the time bits of xyzt_units
 # isal's type stub declares its error class as an instance.
 READ_ERRORS = (OSError, EOFError, zlib.error, cast(type[Exception], isal_zlib.error))
@@ -42,12 +45,16 @@ class Nifti:
         """Yield each volume, flat and as stored."""
         size = self.grid.size * self.dtype.itemsize
         try:
-            with (igzip.open if _is_gzip(self.path) else open)(self.path, "rb") as stream:
+            with self.path.open("rb") as file, ExitStack() as stack:
+                stream = stack.enter_context(igzip.open(file)) if _is_gzip(self.path) else file
                 stream.read(self.offset)
                 for count in range(self.n_volumes):
                     if len(buffer := stream.read(size)) < size:
                         raise EOFError(f"it ends after {count} of {self.n_volumes} volumes")
                     yield np.frombuffer(buffer, self.dtype)
+                    # A series is read once, and must not push cleaned runs out of the cache.
+                    if count % _RELEASE == _RELEASE - 1 and hasattr(os, "posix_fadvise"):
+                        os.posix_fadvise(file.fileno(), 0, file.tell(), os.POSIX_FADV_DONTNEED)
                 stream.read(1)  # gzip verifies its checksum only on reaching the end
         except READ_ERRORS as error:
             raise damaged(self.path, error) from error
