@@ -1,7 +1,7 @@
 """The first read of one view: all that stage A needs of it, whatever its width."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from torch import Tensor
 from neuromvica.core.coarse import block_sums
 from neuromvica.core.moments import inverse_root
 from neuromvica.core.products import outer_product, product
-from neuromvica.core.stream import Stream
+from neuromvica.core.stream import WIDEST, Stream
 
 MAX_COMMON = 512  # directions that the common filter can use
 # The side beyond which a view is cut down to its leading axes, and the number of those.
@@ -62,7 +62,8 @@ def sketch(
     count = 0 if blocks is None else int(blocks.max()) + 1
     gram = torch.zeros(length * with_gram, length, device=view.device, dtype=view.dtype)
     sums, values, means, deviations = gram.new_zeros(count, length), [], [], []
-    for block in view:
+    # Adding to a large Gram matrix costs as much as a narrow block's product.
+    for block in replace(view, narrowest=WIDEST) if with_gram else view:
         means.append(block.means)
         deviations.append(block.deviations)
         if kind == "values":

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from neuromvica.core.products import product
 
-_CPU_COLUMNS, _CPU_VALUES = 4096, 2**24  # a block, which at a few hundred samples fits the cache
+WIDEST = 4096  # columns of a block on the CPU
+_CACHED, _CPU_VALUES = 2**21, 2**25  # values of a block that suit its cache, and the most
 _GPU_VALUES = 2**26
 _GPU_COPIES = 16  # of a block that must fit in free memory: those in flight, and temporaries
 
@@ -34,6 +35,7 @@ class Stream:
     """A (time, features) view that has the `rows` and `columns` of two masks.
 
     `take` gives the (time, n) values of some rising columns, with anything in the missing rows.
+    Blocks are no narrower than `narrowest`, memory allowing.
     """
 
     take: Callable[[np.ndarray], np.ndarray | Tensor]
@@ -41,6 +43,7 @@ class Stream:
     columns: np.ndarray
     device: torch.device
     dtype: torch.dtype = torch.float32
+    narrowest: int = 512
 
     @classmethod
     def of(cls, values: Tensor, present: Tensor) -> "Stream":
@@ -108,7 +111,8 @@ class Stream:
 
     def _width(self) -> int:
         if self.device.type != "cuda":
-            return max(min(_CPU_COLUMNS, _CPU_VALUES // len(self.rows)), 64)
+            wanted = min(max(_CACHED // len(self.rows), self.narrowest), WIDEST)
+            return max(min(wanted, _CPU_VALUES // len(self.rows)), 64)
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         room = (torch.cuda.mem_get_info(self.device)[0] + cached) // (4 * _GPU_COPIES)
         return max(min(_GPU_VALUES, room) // len(self.rows), 64)

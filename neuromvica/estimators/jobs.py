@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -33,17 +34,31 @@ def spread(
     items: Sequence[Item],
     device: torch.device,
     size: int,
+    *,
+    repeatable: bool = False,
     portable: bool = False,
     footprint: int = 0,
 ) -> Iterator[Result]:
     """Yield a function of each item, whose work is on about `size` values. See `run_jobs`.
 
-    A GPU takes its jobs in turn, and keeps them all: the cluster may have none.
+    A `repeatable` job has one thread to itself, and so rounds alike wherever it is run. A GPU
+    takes its jobs in turn, and keeps them all: the cluster may have none.
     """
-    before, on_cpu = torch.get_num_threads(), device.type == "cpu"
-    threads = before if on_cpu and size >= _WORTH_A_THREAD and len(items) > 2 else 1
-    torch.set_num_threads(before // threads)
+    before, large = torch.get_num_threads(), size >= _WORTH_A_THREAD
+    if device.type != "cpu" or not (repeatable or (large and len(items) > 2)):
+        yield from map(function, items)
+        return
     try:
-        yield from run_jobs(function, items, threads, portable and on_cpu, footprint)
+        with threadpool_limits(1, "blas"):
+            torch.set_num_threads(1)
+            job = partial(_on_one_thread, function)
+            yield from run_jobs(job, items, before if large else 1, portable, footprint)
     finally:
         torch.set_num_threads(before)
+
+
+def _on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:
+    if torch.get_num_threads() > 1:  # a cluster's worker
+        torch.set_num_threads(1)
+        threadpool_limits(1, "blas")
+    return function(item)

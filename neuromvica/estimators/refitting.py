@@ -67,7 +67,11 @@ def refits(
     """`Refitter.outputs` for each of some views and training samples."""
     data = refitter.summary.data
     progress(text, 0)
-    jobs = spread(partial(_refit, refitter), parts, data.device, data.numel(), portable=True)
+    size = len(data) * data.shape[1] * (data.shape[2] + 10 * refitter.record["width"])
+    job = partial(_refit, refitter)
+    jobs = spread(
+        job, parts, data.device, size, repeatable=True, portable=True, footprint=16 * size
+    )
     for done, found in enumerate(jobs, 1):
         progress(None, done / len(parts))
         yield found

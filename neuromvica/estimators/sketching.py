@@ -47,10 +47,14 @@ def sketch_views(
     length, width = len(recordings[0].rows), max(len(x.columns) for x in recordings)
     scratch, sketches = Scratch(), list[Entry]()
     job = partial(_sketch, scratch, form, blocks, device)
-    portable = form.kind != "values" and all(_place(x, scratch)[0].shared for x in recordings)
+    stored = form.kind != "values" and all(x.stored for x in recordings)
+    portable = stored and all(_place(x, scratch)[0].shared for x in recordings)
     footprint = 4 * length * (3 * min(length, 8 * form.size) + 3 * 4096)
     progress("Summarising the views", 0)
-    for entry in spread(job, recordings, device, length * width, portable, footprint):
+    size = length * width
+    for entry in spread(
+        job, recordings, device, size, repeatable=stored, portable=portable, footprint=footprint
+    ):
         recordings[len(sketches)].check_deviations(np.asarray(entry["deviations"]))
         sketches.append(entry)
         progress(None, len(sketches) / len(recordings))

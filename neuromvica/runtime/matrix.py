@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,15 @@ class Part:
     columns: np.ndarray
     rows: np.ndarray
     weights: Any
+
+    @cached_property
+    def stretches(self) -> list[tuple[slice, slice]]:
+        """Each stretch of successive rows: where it is in the view, and among `rows`."""
+        ends = [*np.flatnonzero(np.diff(self.rows) != 1) + 1, len(self.rows)]
+        return [
+            (slice(self.rows[start], self.rows[end - 1] + 1), slice(start, end))
+            for start, end in pairwise([0, *ends])
+        ]
 
     def take(self, columns: np.ndarray) -> np.ndarray:
         """(columns, rows) for rising features that the run has."""
@@ -77,10 +87,11 @@ class StoredView:
             return np.ascontiguousarray(first.take(columns)).T
         total = np.zeros((len(columns), self.length), np.float32)
         for part in self.parts:
-            if (has := part.columns[columns]).all():
-                total[:, as_slice(part.rows)] += part.take(columns)
-            elif has.any():
-                total[np.ix_(has, part.rows)] += part.take(columns[has])
+            (has,) = np.nonzero(part.columns[columns])
+            if len(has):
+                values, places = part.take(columns[has]), as_slice(has)
+                for rows, own in part.stretches:
+                    total[places, rows] += values[:, own]
         return total.T
 
     def filled(self, columns: np.ndarray) -> np.ndarray:
