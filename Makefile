@@ -18,7 +18,7 @@ demo: $(READY)-run-$(VARIANT)
 	"$(BIN)/python" -m neuromvica demo "$(DEMO_DIR)"
 
 test: $(READY)-test-$(VARIANT)
-	"$(BIN)/python" -m pytest
+	OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY)-lint-$(VARIANT)
 	"$(BIN)/ruff" check .

@@ -287,7 +287,7 @@ class MultiViewICA(BaseEstimator):
 
         size = max(prod(recording.shape) for _, recording in matched)
         with explaining_memory():
-            outputs = torch.stack(list(spread(encode, matched, device, size)))
+            outputs = torch.stack(spread(encode, matched, device, size))
         seen = [inputs.seen(*pair) for pair in matched if warn_if_seen]
         if warn_if_seen and np.concatenate(seen).sum() > _SEEN * sum(map(len, seen)):
             warnings.warn(

@@ -1,6 +1,6 @@
 """A fitted model's recipe, set up to be fitted again on parts of some views."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -63,18 +63,15 @@ class Study:
 
 def refits(
     refitter: Refitter, parts: Sequence[tuple[list[int], Tensor]], progress: Progress, text: str
-) -> Iterator[tuple[Tensor, Tensor]]:
+) -> list[tuple[Tensor, Tensor]]:
     """`Refitter.outputs` for each of some views and training samples."""
     data = refitter.summary.data
     progress(text, 0)
     size = len(data) * data.shape[1] * (data.shape[2] + 10 * refitter.record["width"])
-    job = partial(_refit, refitter)
-    jobs = spread(
-        job, parts, data.device, size, repeatable=True, portable=True, footprint=16 * size
+    job, room = partial(_refit, refitter), 16 * size
+    return spread(
+        job, parts, data.device, size, progress, repeatable=True, portable=True, footprint=room
     )
-    for done, found in enumerate(jobs, 1):
-        progress(None, done / len(parts))
-        yield found
 
 
 def _refit(refitter: Refitter, part: tuple[list[int], Tensor]) -> tuple[Tensor, Tensor]:

@@ -45,19 +45,24 @@ def sketch_views(
     """Both results of `sketch` for each view, in one entry."""
     blocks = None if blocks is None or len(blocks) <= MAX_COMMON else blocks
     length, width = len(recordings[0].rows), max(len(x.columns) for x in recordings)
-    scratch, sketches = Scratch(), list[Entry]()
+    scratch, size = Scratch(), length * width
     job = partial(_sketch, scratch, form, blocks, device)
     stored = form.kind != "values" and all(x.stored for x in recordings)
     portable = stored and all(_place(x, scratch)[0].shared for x in recordings)
-    footprint = 4 * length * (3 * min(length, 8 * form.size) + 3 * 4096)
+    room = 4 * length * (3 * min(length, 8 * form.size) + 3 * 4096)
     progress("Summarising the views", 0)
-    size = length * width
-    for entry in spread(
-        job, recordings, device, size, repeatable=stored, portable=portable, footprint=footprint
-    ):
-        recordings[len(sketches)].check_deviations(np.asarray(entry["deviations"]))
-        sketches.append(entry)
-        progress(None, len(sketches) / len(recordings))
+    sketches = spread(
+        job,
+        recordings,
+        device,
+        size,
+        progress,
+        repeatable=stored,
+        portable=portable,
+        footprint=room,
+    )
+    for recording, entry in zip(recordings, sketches, strict=True):
+        recording.check_deviations(np.asarray(entry["deviations"]))
     return sketches
 
 

@@ -56,6 +56,7 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self.file, self._size, self._lock = TemporaryFile(dir=folder), 0, Lock()  # noqa: SIM115
+        self.owner = os.getpid()
         weakref.finalize(self, self.file.close)
 
     def append(self, array: InParts) -> "Stored":

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -29,7 +29,7 @@ def run_jobs(
     portable: bool = False,
     footprint: int = 0,
     meanwhile: Callable[[], None] = lambda: None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield a function of each item, in order.
 
     `portable` jobs go to the cluster, if there is one. They may hold no voxels, and must give the

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -102,7 +103,8 @@ class Scratch(Store):
         try:
             with self._lock:
                 self._room -= array.nbytes
-                if self._room < 0 and self._spool is None:
+                # A forked process may read its parent's file, but must write to one of its own.
+                if self._room < 0 and not (self._spool and self._spool.owner == os.getpid()):
                     self._folder.mkdir(parents=True, exist_ok=True)
                     self._spool = Spool(self._folder)
                 spool = self._spool

@@ -5,11 +5,11 @@ from scipy.stats import t as student
 from torch import Tensor
 
 from neuromvica.core.moments import TINY, leave_one_out_isc, paired
+from neuromvica.core.products import chunk_size
 from neuromvica.core.splits import FOLD_VARIANCE, Clock
 from neuromvica.stats.chance import LEVEL
 
 _GROUPS = 12  # of views, and of time, for the jackknife
-_CHUNK = 1 << 19  # values of the surrogates that are summed at once, to stay in the cache
 
 
 def view_isc(components: Tensor, present: Tensor) -> Tensor:
@@ -96,7 +96,7 @@ def _shifted_products(components: Tensor, present: Tensor, shifts: Tensor) -> tu
     length, width = both.shape[1:]
     turns = both.repeat(1, 2, 1).flatten(1).unfold(1, length * width, width)
     squares = []
-    for draws in shifts.split(max(1, _CHUNK // (length * width))):
+    for draws in shifts.split(max(1, chunk_size(both) // (length * width))):
         total = both.new_zeros(len(draws), length * width)
         for view, own in zip(turns, draws.T, strict=True):
             total += view[own]

@@ -1,9 +1,11 @@
 """Linear mixtures: accuracy, the number of components, and what is called out."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 
-from neuromvica import MultiViewICA, TemporalICA
+from neuromvica import MultiViewICA, TemporalICA, evaluate
 from neuromvica.errors import FitWarning
 from neuromvica.metrics import amari_distance, mcc
 from neuromvica.simulate import simulate_series, simulate_views
@@ -157,3 +159,20 @@ def test_long_and_wide_views_lose_little_on_their_leading_axes(wide, monkeypatch
     model, reduced = recovered()
     assert model.fit_summary_["reduction"]["leading_axes"] == rank
     assert (reduced > exact - 0.02).all() and exact.min() > 0.7
+
+
+@pytest.mark.parametrize("width", [280, 900])  # covariances and Gram matrices, each in blocks
+def test_more_threads_give_the_same_fit_and_the_same_refits(wide, monkeypatch, width):
+    monkeypatch.setattr("neuromvica.estimators.jobs._WORTH_A_THREAD", 0)
+    views, before = wide(4, 300, width, k=2)[1], torch.get_num_threads()
+    model, responses, tables = MultiViewICA(2, mixing="linear").fit(views), [], []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            responses.append(MultiViewICA(2, mixing="linear").fit(views).shared_response_)
+            tables.append(evaluate(model, views, permutations=99, splits=1).table)
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    np.testing.assert_allclose(*responses, atol=0.02)
+    pd.testing.assert_frame_equal(*tables, atol=0.01)

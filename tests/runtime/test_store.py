@@ -1,6 +1,7 @@
 """Arrays come back from disk as they went, and views on disk behave as arrays do."""
 
 import copy
+import os
 
 import numpy as np
 import pytest
@@ -74,3 +75,19 @@ def test_a_study_on_disk_gives_the_results_of_one_in_memory(tmp_path, monkeypatc
     assert not (views[0].flags.writeable or isinstance(model.maps_, list))
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(one, other, atol=2e-3)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_forked_process_leaves_its_parents_arrays_alone(monkeypatch):
+    monkeypatch.setattr(store, "_IN_MEMORY", 0)
+    scratch, (wait, go) = Scratch(), os.pipe()
+    scratch.keep(np.zeros(100))
+    if not (child := os.fork()):
+        os.read(wait, 1)
+        scratch.keep(np.full(100, 2.0))
+        os._exit(0)
+    kept = scratch.keep(np.ones(100))
+    os.write(go, b"!")
+    os.waitpid(child, 0)
+    assert (kept[...] == 1).all()
