@@ -1,6 +1,7 @@
 """Chance levels, simple baselines and lag curves."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -37,7 +38,7 @@ def shared(study):
 
 
 def test_noise_seldom_passes_its_chance_levels(study):
-    table = fitted(study(6, 200, 0, 40)[2], 10)[1].table
+    table = pd.concat(fitted(study(6, 200, 0, 40, seed)[2], 10)[1].table for seed in range(5))
     for figure, null in NULLS.items():
         assert (table[figure] > table[null]).mean() <= 0.2
         assert table[null].median() < 3 * table[figure].abs().max()
