@@ -16,7 +16,7 @@ if [[ ${1:-} == --job ]]; then
     read -ra subjects <<< "$3"
     shift 6
     if [[ $level == participant ]]; then subjects=("${subjects[SLURM_ARRAY_TASK_ID]}"); fi
-    exec neuromvica "$bids" "$output" "$level" --participant-label "${subjects[@]}" \
+    exec neuromvica "$bids" "$output" "$level" ${subjects[0]:+--participant-label "${subjects[@]}"} \
         --work-dir "$work" --nprocs "${SLURM_CPUS_PER_TASK:-1}" "$@"
 fi
 
@@ -41,5 +41,6 @@ fi
 array=$(sbatch --parsable --job-name=neuromvica-participant --array="0-$((${#subjects[@]} - 1))" \
     "${participant_resources[@]}" "$0" --job participant "${subjects[*]}" "$@")
 # Not afterok: the group level does whatever a failed job left undone, or says what is wrong.
+# It leaves out subjects who lack the task, unless they were named.
 sbatch --job-name=neuromvica-group --dependency="afterany:${array%%;*}" \
-    "${group_resources[@]}" "$0" --job group "${subjects[*]}" "$@"
+    "${group_resources[@]}" "$0" --job group "${SUBJECTS:-}" "$@"

@@ -53,6 +53,8 @@ class Request:
         if self.nprocs is not None and not (isinstance(self.nprocs, Integral) and self.nprocs > 0):
             raise InputError(f"{option('nprocs')} is {self.nprocs!r}. Give a whole number above 0.")
         if work := self.path("work_dir"):
+            if work.is_file():
+                raise InputError(f"{option('work_dir')} is {work}, a file. Choose a folder.")
             for dataset in filter(None, map(self.path, ("bids_dir", "raw_dir"))):
                 if is_part_of(work, dataset):
                     raise InputError(

@@ -12,7 +12,7 @@ from neuromvica.core.products import outer_product, product
 from neuromvica.core.ridge import Ridge, through
 
 _CHUNK = 2**22
-_DEPTH = 6
+_DEPTH, _ERROR = 6, 0.01
 
 
 class Common:
@@ -25,7 +25,7 @@ class Common:
         self.scores, self.count = scores, train.sum((0, 2, 3))[:, None, None]
         self.scarcity = train[:, 0].numel() / self.count
         if scores is ridge.summary.data:
-            within = ridge.pooled()
+            within = ridge.pooled
         else:
             within = torch.stack([_products(scores, mask) for mask in train.unbind(1)]) / self.count
         total = scores.new_zeros(train.shape[1], *scores.shape[1:])
@@ -35,18 +35,15 @@ class Common:
         variances, self.axes = torch.linalg.eigh(within)
         self.variances = variances.clamp_min(0)[:, None]
         self.between = product(product(self.axes.mT, between), self.axes)
+        self._converges = True  # as block Krylov iteration does, where k directions stand out
         self._filters: dict[tuple[float, int, bool], Tensor] = {}
 
     def filters(self, penalties: Sequence[float], k: int, rough: bool) -> Tensor:
         """(fits, directions, k) filters, the best first. `rough` ones are only compared."""
         if new := [x for x in dict.fromkeys(penalties) if (x, k, rough) not in self._filters]:
             gains = self._gains(new)
-            whitened, size = gains.mT * self.between * gains, gains.shape[-1]
-            if rough and 3 * _DEPTH * (k + SPARE) < size:
-                start = whitened @ noise(0, size, k, whitened)
-                vectors = block_krylov(partial(product, whitened), start, _DEPTH)
-            else:
-                vectors = leading(whitened)
+            whitened = gains.mT * self.between * gains
+            vectors = self._roughly_leading(whitened, k) if rough else leading(whitened)
             found = self.axes @ (gains.mT * vectors[..., :k])
             self._filters.update(((x, k, rough), own) for x, own in zip(new, found, strict=True))
         return torch.cat([self._filters[penalty, k, rough] for penalty in penalties])
@@ -60,6 +57,18 @@ class Common:
     def apply(self, filters: Tensor) -> Tensor:
         """(views, fits, time, k) the views through (fits, directions, k) filters."""
         return through(self.scores, filters[None])
+
+    def _roughly_leading(self, symmetric: Tensor, k: int) -> Tensor:
+        size = symmetric.shape[-1]
+        if self._converges and 3 * _DEPTH * (k + SPARE) < size:
+            start = symmetric @ noise(0, size, k, symmetric)
+            vectors = block_krylov(partial(product, symmetric), start, _DEPTH)[..., :k]
+            images = symmetric @ vectors
+            errors = images - vectors * (vectors * images).sum(-2, keepdim=True)
+            self._converges = bool((errors.norm(dim=-2) < _ERROR * images.norm(dim=-2)).all())
+            if self._converges:
+                return vectors
+        return leading(symmetric)
 
     def _gains(self, penalties: Sequence[float]) -> Tensor:
         """(penalties, folds, 1, directions) what whitens the ridged covariance on its axes."""

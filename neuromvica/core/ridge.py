@@ -4,6 +4,7 @@ Arrays are (views, fits, time, k). The fits are the folds with one penalty, then
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -47,6 +48,7 @@ class Ridge:
         # A Gram matrix's blocks are cheap to copy out again, so they are not kept.
         self._covariances = None if summary.is_gram else self._systems()
 
+    @cached_property
     def pooled(self) -> Tensor:
         """(folds, features, features) the mean of the views' covariances."""
         assert self._covariances is not None
@@ -60,7 +62,7 @@ class Ridge:
         systems = self._systems() if self._covariances is None else self._covariances
         shape = torch.eye(systems.shape[-1], dtype=data.dtype, device=data.device)
         if pooled and not (summary.is_gram or summary.on_own_axes):
-            shape = (self.pooled() + _ISOTROPIC * shape) / (1 + _ISOTROPIC)
+            shape = (self.pooled + _ISOTROPIC * shape) / (1 + _ISOTROPIC)
         ridges = self.unit[:, None] * data.new_tensor(penalties)[:, None, None, None]
         ridged = large_zeros(data, *ridges.shape[:3], *systems.shape[2:])
         # Symmetric, so its transpose is the same matrix in the order that LAPACK works in.

@@ -48,30 +48,33 @@ class Form:
 
 
 def sketch(
-    view: Stream, form: Form | None, blocks: Tensor | None
+    view: Stream, form: Form, blocks: Tensor | None, only_sums: bool = False
 ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-    """Read a view for two sets of results, of which either may be left out.
+    """Read a view for two sets of results, or with `only_sums` for the second.
 
     The first, in some `form`, depends on no other view: its own features' ``means`` and
     ``deviations``, the ``data``, and for scores the (time, size) ``weights`` of the samples that
     make up each axis. The second has its (blocks, time) ``sums`` over (features,) `blocks`.
     """
-    length, kind = len(view.rows), form and form.kind
+    length = len(view.rows)
     # The Gram matrix costs time² a feature, and the other way to the axes 8 · time · their number.
-    with_gram = kind == "gram" or (form is not None and kind == "scores" and length < 8 * form.size)
+    by_gram = form.kind == "gram" or (form.kind == "scores" and length < 8 * form.size)
+    with_gram = by_gram and not only_sums
     count = 0 if blocks is None else int(blocks.max()) + 1
     gram = torch.zeros(length * with_gram, length, device=view.device, dtype=view.dtype)
     sums, values, means, deviations = gram.new_zeros(count, length), [], [], []
     # Adding to a large Gram matrix costs as much as a narrow block's product.
-    for block in replace(view, narrowest=WIDEST) if with_gram else view:
+    for block in replace(view, narrowest=WIDEST) if by_gram else view:
         means.append(block.means)
         deviations.append(block.deviations)
-        if kind == "values":
+        if form.kind == "values":
             values.append(block.values)
         if with_gram:
             gram += outer_product(block.values)
         if blocks is not None:
             sums += block_sums(block.values, blocks[block.columns], count)
+    if only_sums:
+        return {}, {"sums": sums}
     own = {"means": torch.cat(means), "deviations": torch.cat(deviations)}
 
     def streamed(courses: Tensor) -> Tensor:
@@ -80,11 +83,11 @@ def sketch(
             total += product(block.values, product(block.values.T, courses))
         return total
 
-    if form is not None and kind == "scores":
+    if form.kind == "scores":
         noise = torch.randn(length, form.size, generator=torch.Generator().manual_seed(0)).to(gram)
         times_gram = (lambda courses: product(gram, courses)) if with_gram else streamed
         own["data"], own["weights"] = _leading(times_gram, noise, 1 + _SHARPENINGS * with_gram)
-    elif form is not None:
+    else:
         own["data"] = gram if with_gram else torch.cat(values, 1)
     return own, {"sums": sums}
 

@@ -1,5 +1,6 @@
 """Check views for a fit, and hand them to the core."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -57,6 +58,8 @@ def prepare(
     if isinstance(views, Views):
         labels, cleaning = list(views.labels), dict(views.cleaning)
         layouts = [space.layout for space in views.spaces]
+        for label in (x for x, count in Counter(labels).items() if count > 1):
+            raise InputError(f"Several views are labelled {label}. Give each a label of its own.")
 
     widths = [len(recording.columns) for recording in recordings]
     form, blocks = Form.of(present.shape[1], widths, joined is not None), None

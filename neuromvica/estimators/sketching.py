@@ -69,7 +69,7 @@ def sketch_views(
 def _place(recording: Recording, scratch: Scratch) -> tuple[Store, str]:
     """Where what is made from a view is kept, and the key of the view."""
     stored = recording.stored
-    return (stored.store, stored.key) if stored else (scratch, recording.name)
+    return (stored.store, stored.key) if stored else (scratch, f"memory/{id(recording)}")
 
 
 def _sketch(
@@ -77,13 +77,14 @@ def _sketch(
 ) -> Entry:
     form, (store, key) = form.own(len(view.columns)), _place(view, scratch)
     store = scratch if form.kind == "values" else store  # those are in the store already
-    keys = [make_key(view.name, key, form.kind, form.size)]
+    owner = key.partition("/")[0]
+    keys = [make_key(owner, key, form.kind, form.size)]
     if blocks is not None:
         numbers = blocks.cpu().numpy()
-        keys.append(make_key(view.name, key, numbers[view.columns], int(numbers.max())))
+        keys.append(make_key(owner, key, numbers[view.columns], int(numbers.max())))
     known = [store.recall(key) for key in keys]
     if not all(known):
-        made = sketch(view.stream(device), None if known[0] else form, blocks)
+        made = sketch(view.stream(device), form, blocks, only_sums=bool(known[0]))
         known = [
             entry or store.write(key, {name: x.cpu().numpy() for name, x in tensors.items()})
             for key, entry, tensors in zip(keys, known, made, strict=False)

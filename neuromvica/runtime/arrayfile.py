@@ -18,6 +18,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from neuromvica.errors import InputError
+
 _CODES = {"F64": "<f8", "I64": "<i8", "F32": "<f4", "I32": "<i4", "U8": "|u1", "BOOL": "|b1"}
 _NAMES = {np.dtype(dtype): code for code, dtype in _CODES.items()}
 _METADATA = "__metadata__"
@@ -105,6 +107,8 @@ class Stored:
         if isinstance(self.file, Spool):
             yield self.file.file
             return
+        if not self.file.exists():
+            raise InputError(f"{self.file} has been deleted. Load the data again.")
         with self.file.open("rb") as file:
             yield file
 

@@ -1,14 +1,16 @@
 """Linear mixtures: accuracy, the number of components, and what is called out."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
-from neuromvica import MultiViewICA, TemporalICA, evaluate
-from neuromvica.errors import FitWarning
+from neuromvica import MultiViewICA, TemporalICA, evaluate, load_bids
+from neuromvica.errors import FitWarning, InputError
 from neuromvica.metrics import amari_distance, mcc
-from neuromvica.simulate import simulate_series, simulate_views
+from neuromvica.simulate import simulate_brain, simulate_series, simulate_views
 
 DIVERSE = np.random.default_rng(0).uniform(0.1, 1, (5, 4))
 
@@ -176,3 +178,18 @@ def test_more_threads_give_the_same_fit_and_the_same_refits(wide, monkeypatch, w
         torch.set_num_threads(before)
     np.testing.assert_allclose(*responses, atol=0.02)
     pd.testing.assert_frame_equal(*tables, atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::neuromvica.errors.FitWarning")
+def test_rounding_does_not_move_a_fit_of_faint_sources():
+    brain = simulate_brain(subjects=5, volumes=150, sources=4, voxel_size=11, seed=5)
+    views = np.array([brain.scan(subject, artefacts=False).bold for subject in range(5)])
+    views -= views.mean(1, keepdims=True)
+    fits = [MultiViewICA(4, mixing="linear").fit(x) for x in (views, views * np.float32(1.1))]
+    np.testing.assert_allclose(*(fit.shared_response_ for fit in fits), atol=0.01)
+
+
+def test_views_of_one_label_are_refused():
+    views = load_bids(Path(__file__).parents[2] / "bids_examples/parcels")
+    with pytest.raises(InputError, match="Several views are labelled sub-01"):
+        MultiViewICA(2).fit(views[[0, 1, 0]])
