@@ -163,11 +163,12 @@ class Selector:
         trials, pooled = Trials(self, k, self.reducers, progress), 0.0
         if self.can_pool:
             common, peak = trials.climb(lambda x: Penalties(x, math.inf), 2, 5, 8, 11)
-            alone, mild = (trials.evidence(Penalties(common, x)) for x in (math.inf, PENALTIES[7]))
-            start = 7 if mild.score > alone.score else 10
-            own, own_peak = trials.climb(lambda x: Penalties(common, x), start)
-            if trials.evidence(Penalties(common, own)).score <= alone.score:
-                own = own_peak = math.inf
+            alone = trials.evidence(Penalties(common, math.inf)).score
+            own = own_peak = math.inf
+            for start in (7, 10):  # if neither beats no correction, no other does by much
+                if trials.evidence(Penalties(common, PENALTIES[start])).score > alone:
+                    own, own_peak = trials.climb(partial(Penalties, common), start)
+                    break
             tried, chosen = Penalties(common, own), Penalties(peak, own_peak)
             pooled, outputs = trials.evidence(tried).score, trials.outputs(tried)
         if pooled <= 0 or self._may_win_apart(trials, tried, outputs):
