@@ -12,7 +12,6 @@ import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -98,19 +97,20 @@ def arrays(bench: Bench) -> None:
 
     from neuromvica import MultiViewICA
 
-    def seconds(work: Callable, *arguments: object) -> float:
-        return median(timed(work, *arguments)[1] for _ in range(bench.repeats))
-
     srms = brainiak_srm, partial(fast_srm, iterations=10)
+    fits = [partial(srm_multiviewica, k=20, srm=srm) for srm in srms]
+    fits += [MultiViewICA(20, mixing=mixing, verbose=False).fit for mixing in ("linear", "auto")]
     for name in FILMS if "NEUROMVICA_DATA" in os.environ else ():
-        data = recording(name)
         with warnings.catch_warnings(action="ignore"):
-            peer = min(seconds(srm_multiviewica, data, 20, srm) for srm in srms)
-            line = f"{name:16}SRM, then MultiViewICA {peer:5.2f} s"
-            for mixing in ("linear", "auto"):
-                ours = seconds(MultiViewICA(20, mixing=mixing, verbose=False).fit, data)
-                line += f"   {mixing} {ours:.2f} s, {peer / ours:4.1f} times as fast"
-        print(line, flush=True)
+            rounds = [
+                [timed(fit, recording(name))[1] for fit in fits] for _ in range(bench.repeats)
+            ]
+        *peers, linear, default = map(median, zip(*rounds, strict=True))
+        ours = (f"{x:.2f} s, {min(peers) / x:.1f} times as fast" for x in (linear, default))
+        print(
+            f"{name}: peer {min(peers):.2f} s; linear {next(ours)}; default {next(ours)}",
+            flush=True,
+        )
 
 
 def subjects(bench: Bench) -> None:
