@@ -69,7 +69,7 @@ def prepare(
     streams = [recording.stream(device) for recording in recordings]
     mask = torch.from_numpy(present).to(device)[..., None].float()
     summary = stack(streams, sketches, form, mask, blocks)
-    scratch = Scratch()
+    scratch = Scratch(share=0.1)
     means = [scratch.keep(x.spread(own["means"])) for x, own in zip(streams, sketches, strict=True)]
     signatures = [recording.signatures(recording.columns) for recording in recordings]
     keys = [recording.key for recording in recordings]

@@ -13,7 +13,7 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from neuromvica.errors import InputError
-from neuromvica.runtime.resources import free_memory
+from neuromvica.runtime.resources import free_memory, release_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,6 +46,7 @@ def run_jobs(
         meanwhile()
         yield from map(function, items)
     else:
+        release_memory()
         # The threads fill the cores already; BLAS must not add its own to each.
         with threadpool_limits(1, "blas"):
             parallel = Parallel(min(threads, len(items)), "threading", return_as="generator")
@@ -57,6 +58,7 @@ def run_jobs(
             finally:
                 with warnings.catch_warnings(action="ignore"):  # joblib's, about the jobs left
                     results.close()
+                release_memory()
 
 
 @contextmanager

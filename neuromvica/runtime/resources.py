@@ -1,6 +1,8 @@
 """Free memory and disk, checked before the work that needs them."""
 
+import ctypes
 import os
+import platform
 import re
 import shutil
 from contextlib import suppress
@@ -22,6 +24,12 @@ def free_memory() -> float:
             for file in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
                 limits += map(int, _find(r"\d+", _GROUPS / file))
     return min(limits)
+
+
+def release_memory() -> None:
+    """glibc keeps what each thread has freed for that thread, so the stages' peaks would add up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def require_memory(size: float, what: str, remedy: str) -> None:

@@ -89,9 +89,10 @@ class Store:
 class Scratch(Store):
     """A store that ends with its last array. Beyond a little, it is in the temporary folder."""
 
-    def __init__(self) -> None:
+    def __init__(self, share: float = 1) -> None:
+        """`share` scales how much it holds in memory."""
         self._entries: dict[str, Entry] = {}
-        self._room, self._lock = _IN_MEMORY, Lock()
+        self._room, self._lock = share * _IN_MEMORY, Lock()
         self._spool: Spool | None = None
         self._folder = _scratch_folder.get() or Path(tempfile.gettempdir())
 

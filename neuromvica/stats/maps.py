@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -114,9 +115,10 @@ def sign_test(
     # No flip changes this scale, and t rises with the scaled sum, so the null needs only sums.
     scale = known * (power + borrowed * typical + TINY).rsqrt()
     observed, signs = total * scale, _flips(n_views, permutations, random).to(total)
-    null = signs.new_zeros(len(signs))
+    null, scaled = signs.new_zeros(len(signs)), signs.new_empty(n_views, width)
     for component in range(k):
-        scaled = torch.stack([read(own.values, component) for own in slopes]) * scale[component]
+        for row, own in zip(scaled, slopes, strict=True):
+            torch.mul(read(own.values, component), scale[component], out=row)
         null = _largest(signs, scaled, null)
     null = null.sort().values
     p = 1 - torch.searchsorted(null, observed.abs() * (1 - 1e-5)).double() / len(null)
@@ -129,7 +131,7 @@ def sign_test(
 def _largest(signs: Tensor, scaled: Tensor, so_far: Tensor) -> Tensor:
     """(draws,) the largest size yet of a signed sum over (views, features) values."""
     step = max(1, chunk_size(signs) // len(signs))
-    bounds, order = scaled.abs().sum(0).sort(descending=True)
+    bounds, order = reduce(torch.add, map(torch.abs, scaled)).sort(descending=True)
     for start in range(0, len(order), step):
         if bounds[start] <= so_far.min():  # no signs can make a record of what is left
             break
