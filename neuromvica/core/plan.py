@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, replace
 from functools import reduce
-from operator import add
 from typing import Any
 
 import torch
@@ -154,7 +153,10 @@ class Regressed(Plan):
             return None
         present = self.present * train[:, None]
         # The views' centred scores are summed one at a time, as they are large.
-        courses, group = centre(outputs, present).sum(0), reduce(add, map(centre, scores, present))
+        courses, group = (
+            centre(outputs, present).sum(0),
+            reduce(torch.add, map(centre, scores, present)),
+        )
         maps = regress(courses, group).T
         return maps if basis is None else basis.on_blocks(maps)
 
