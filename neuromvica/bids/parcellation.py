@@ -75,4 +75,4 @@ def _read(
     out: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    replace(space, parcels=_own_parcels(space, inner, covered)).read(read, None, out, rows)
+    replace(space, parcels=_own_parcels(space, inner, covered)).read(read, out, rows)

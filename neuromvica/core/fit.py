@@ -12,7 +12,7 @@ from neuromvica.core.encoder import Encoder
 from neuromvica.core.fusion import Fusion
 from neuromvica.core.gauge import scalar_maps
 from neuromvica.core.model import Coder, Model
-from neuromvica.core.moments import centre, deviation, estimator, spread_out
+from neuromvica.core.moments import centre, deviation, estimator, reciprocal, spread_out
 from neuromvica.core.patterns import group_mean, pooled, sampling_error, standard_maps
 from neuromvica.core.plan import Plan, make_plan
 from neuromvica.core.settings import Progress, Settings
@@ -162,7 +162,7 @@ def _coder(
     projected, deviations = data.views[view].project(torch.cat([slopes.T, weights], 1))
     patterns = projected[: len(slopes)] * deviations
     filters = plan.reduction.filters(plan.summary, view, projected[len(slopes) :])
-    filters = filters[:, : encoder.width] * torch.where(deviations > 0, 1 / deviations, 0)[:, None]
+    filters = filters[:, : encoder.width] * reciprocal(deviations)[:, None]
     if encoder.is_linear:
         filters = filters @ encoder.matrices[0, 0, :k].T
         encoder = replace(

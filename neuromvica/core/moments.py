@@ -21,6 +21,11 @@ def deviation(centred: Tensor, present: Tensor) -> Tensor:
     return (average(centred.square(), present) + TINY).sqrt()
 
 
+def reciprocal(deviations: Tensor) -> Tensor:
+    """What standardises each feature: one over its deviation, or zero if it is flat or absent."""
+    return torch.where(deviations > 0, 1 / deviations, 0)
+
+
 def standardise(values: Tensor, present: Tensor) -> Tensor:
     """Give each view's components zero mean and unit variance."""
     centred = centre(values, present)

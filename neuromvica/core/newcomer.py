@@ -18,6 +18,7 @@ from neuromvica.core.moments import (
     centre,
     deviation,
     estimator,
+    reciprocal,
     standardise,
 )
 from neuromvica.core.patterns import (
@@ -63,7 +64,7 @@ class Newcomer:
 
     def in_data_units(self, filters: Tensor) -> Tensor:
         """(features, k) filters for the standardised view, as filters for the view itself."""
-        return filters * torch.where(self.deviations > 0, 1 / self.deviations, 0)[:, None]
+        return filters * reciprocal(self.deviations)[:, None]
 
     def filtered(self, filters: Tensor) -> Tensor:
         """(time, k) the standardised view through (features, k) filters."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from neuromvica.core.model import Coder
-from neuromvica.core.moments import TINY, regress
+from neuromvica.core.moments import TINY, reciprocal, regress
 from neuromvica.core.stream import Stream
 
 _SAMPLED = 2000  # features that the sampling error is measured on
@@ -49,8 +49,7 @@ def pooled(coder: Coder, errors: Tensor, group: Tensor) -> Coder:
 
 def standard_maps(coder: Coder) -> Tensor:
     """A coder's (k, features) maps, in standard deviations of each feature."""
-    gains = torch.where(coder.deviations > 0, 1 / coder.deviations, 0)
-    return coder.maps(coder.encoder.width) * gains
+    return coder.maps(coder.encoder.width) * reciprocal(coder.deviations)
 
 
 def standard_filters(coder: Coder) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 from neuromvica.core.coarse import MAX_BLOCKS, similar_blocks, spatial_blocks
 from neuromvica.core.settings import Progress
 from neuromvica.core.sketch import MAX_COMMON, Form, sketch
+from neuromvica.core.stream import WIDEST
 from neuromvica.estimators.jobs import spread
 from neuromvica.estimators.recording import Recording
 from neuromvica.runtime.store import Entry, Scratch, Store, make_key
@@ -49,7 +50,7 @@ def sketch_views(
     job = partial(_sketch, scratch, form, blocks, device)
     stored = form.kind != "values" and all(x.stored for x in recordings)
     portable = stored and all(_place(x, scratch)[0].shared for x in recordings)
-    room = 4 * length * (3 * min(length, 8 * form.size) + 3 * 4096)
+    room = 4 * length * (3 * min(length, 8 * form.size) + 3 * WIDEST)
     progress("Summarising the views", 0)
     sketches = spread(
         job,

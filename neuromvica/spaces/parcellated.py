@@ -43,17 +43,13 @@ class ParcellatedSpace:
         return self.inner.to_image(np.where(self.parcels < 0, np.nan, maps[..., self.parcels]))
 
     def read(
-        self,
-        inner: Callable[[np.ndarray, np.ndarray], None],
-        covered: np.ndarray | None,
-        out: np.ndarray,
-        rows: np.ndarray,
+        self, inner: Callable[[np.ndarray, np.ndarray], None], out: np.ndarray, rows: np.ndarray
     ) -> None:
-        """Average a run's finite columns that are `covered`. A parcel with none comes out flat."""
+        """Average a run's finite columns. A parcel with none comes out flat."""
         values = np.zeros((len(out), len(self.parcels)), np.float32)
         inner(values, rows)
         usable = (self.parcels >= 0) & np.isfinite(values.sum(0))
-        (members,) = np.nonzero(usable if covered is None else usable & covered)
+        (members,) = np.nonzero(usable)
         parcels = self.parcels[members]
         weights = (1 / np.bincount(parcels)[parcels]).astype(np.float32)
         means = sparse.csr_array((weights, (parcels, members)), (out.shape[1], len(usable)))

@@ -53,12 +53,10 @@ def annotate(
     A row for each component and regressor, at its best ``lag``, with Pearson's ``r``, ``z``, and
     ``p_corrected`` over all components, regressors and lags.
     """
-    chosen: dict[str, Any] = {
-        "lags": lags,
-        "permutations": permutations,
-        "random_state": random_state,
-    }
-    return best_lags(lag_curves(model, regressors, **chosen))
+    curves = lag_curves(
+        model, regressors, lags=lags, permutations=permutations, random_state=random_state
+    )
+    return best_lags(curves)
 
 
 def best_lags(curves: pd.DataFrame) -> pd.DataFrame:
